@@ -1,0 +1,16 @@
+"""Image denoisers learned by bi-level optimisation, as scikit-learn estimators."""
+
+from .estimators.analysis import AnalysisOperatorLearner
+from .estimators.synthesis import SynthesisDictionaryLearner
+from .estimators.tv import TVDenoiser
+from .noise import add_noise, estimate_noise_level
+
+__version__ = "0.1.0"
+
+__all__ = [
+    "AnalysisOperatorLearner",
+    "SynthesisDictionaryLearner",
+    "TVDenoiser",
+    "add_noise",
+    "estimate_noise_level",
+]

@@ -1,0 +1,34 @@
+"""Checks of parameters, with errors that name the parameter and what it may be."""
+
+from collections.abc import Collection
+from numbers import Integral, Real
+from typing import Any
+
+import numpy as np
+
+
+def check_number(
+    name: str,
+    value: Any,
+    *,
+    integer: bool = False,
+    allow_zero: bool = False,
+    also: Collection[str | None] = (),
+) -> None:
+    """Require a finite positive number, or one of the special values in ``also``."""
+    if isinstance(value, str | None) and value in also:
+        return
+    is_number = isinstance(value, Integral if integer else Real)
+    if is_number and not isinstance(value, bool):
+        if 0 < value < np.inf or (allow_zero and value == 0):
+            return
+    kind = "an integer" if integer else "a finite number"
+    choices = [f"{kind} {'>=' if allow_zero else '>'} 0", *map(repr, also)]
+    raise ValueError(f"{name} must be {' or '.join(choices)}; got {value!r}.")
+
+
+def check_choice(name: str, value: Any, choices: Collection[Any]) -> None:
+    """Require one of a few strings or integers."""
+    if not isinstance(value, str | Integral | None) or value not in choices:
+        allowed = ", ".join(map(repr, choices))
+        raise ValueError(f"{name} must be one of {allowed}; got {value!r}.")

@@ -1,0 +1,77 @@
+"""The parts of the estimators' docstrings that they have in common."""
+
+import textwrap
+from typing import TypeVar
+
+_PARTS = {
+    "filter_parameters": """
+n_components : int, default=48
+    The number of filters. The paper has 98.
+filter_size : int, default=7
+    Their width along each spatial axis.
+init : {"dct", "random"} or array-like, default="dct"
+    The filters to start from. An array has the shape of ``components_``, and each
+    filter's mean is removed from it.
+solver : {"auto", "adam", "lbfgs"}, default="auto"
+    ``"lbfgs"`` is the paper's: each iteration solves all the images. ``"adam"`` takes a
+    few random patches a step, learns much sooner, and is what ``"auto"`` chooses.
+warm_start : bool, default=False
+    Whether `fit` continues from the last fit's model.
+max_time : float, optional
+    Seconds that `fit` may take. The schedule fits itself into them.
+max_iter : int, optional
+    Iterations of learning; 0 learns nothing. By default, 100 of L-BFGS, or as many
+    steps of Adam as fill ``max_time`` (without it, up to 2,000), but no more than 100
+    passes over the data.
+tol : float, default=1e-6
+    L-BFGS stops when an iteration lowers the loss by less than this fraction. Adam
+    always finishes its schedule.
+inner_max_iter : int, default=1000
+    Gradients that denoising one image may take.
+inner_tol : float, default=0.01
+    Denoising stops when the RMS of the energy's gradient is below this many noise
+    levels. For a convex energy, that bounds the distance from the exact minimiser.
+""",
+    "common_parameters": """
+noise_level : float, "auto" or None, default=None
+    The noise's standard deviation in the data's own units; higher smooths more. None
+    measures it in `fit`, and ``"auto"`` estimates it for each image. It can be changed
+    after `fit`.
+image_shape : tuple of int, optional
+    The shape of an image, when each row of a 2-D ``X`` is one. An entry may be -1.
+channel_axis : int, optional
+    The axis of one image that holds channels, which are denoised jointly.
+spatial_ndim : {2, 3}, default=2
+    3 for volumes.
+n_jobs : int, optional
+    Threads to use: None is one and -1 is all. Results do not depend on it.
+verbose : int, default=0
+    Whether `fit` shows a progress bar with the current PSNR.
+random_state : int, RandomState instance or None, default=None
+    Makes `fit` repeatable, unless a time limit cuts it short.
+""",
+    "common_attributes": """
+noise_level_ : float
+    ``noise_level`` if that is a number; else measured from the pairs, or estimated.
+n_iter_ : int
+    Iterations of learning in the last `fit`.
+loss_curve_ : list of float
+    Each iteration's mean squared error over the noise's variance.
+n_channels_ : int
+    Channels of the images seen in `fit`.
+n_features_in_ : int
+    Columns seen in `fit`; only for flattened images.
+feature_names_in_ : ndarray of str
+    Their names, if they had any.
+""",
+}
+
+T = TypeVar("T")
+
+
+def with_shared_docs(estimator: type[T]) -> type[T]:
+    """Replace each ``%(part)s`` in a class's docstring by that part."""
+    parts = {name: text.strip() for name, text in _PARTS.items()}
+    summary, _, body = (estimator.__doc__ or "").partition("\n")
+    estimator.__doc__ = f"{summary}\n{textwrap.dedent(body) % parts}"
+    return estimator

@@ -1,0 +1,1 @@
+"""The outer problem: models, their parameters, training pairs and optimisers."""

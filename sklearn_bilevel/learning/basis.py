@@ -1,0 +1,58 @@
+"""The DCT basis in which filters are learned, and the filters that learning starts from."""
+
+from functools import reduce
+
+import numpy as np
+from scipy import fft
+
+from .._typing import Array, Shape
+
+_AXES = (1, 2, 3, 4)
+
+
+def _frequencies(shape: Shape) -> Array:
+    """Return each DCT coefficient's spatial frequency, 1 being the pixels' own limit."""
+    squares = [np.zeros(shape[0]), *((np.arange(n) / n) ** 2 for n in shape[1:])]
+    return np.sqrt(reduce(np.add.outer, squares))
+
+
+def to_coefficients(filters: Array) -> Array:
+    """Return ``θ`` of ``A_i = Σ_j θ_ij B_j``, with the constant filters left out.
+
+    The basis is orthonormal, so this also maps a gradient by filters to one by ``θ``.
+    """
+    varying = _frequencies(filters.shape[1:]) > 0
+    return fft.dctn(filters, axes=_AXES, norm="ortho")[:, varying]
+
+
+def to_filters(coefficients: Array, shape: Shape) -> Array:
+    """Return ``A_i = Σ_j θ_ij B_j``, which has zero mean in every channel."""
+    spectra = np.zeros((len(coefficients), *shape))
+    spectra[:, _frequencies(shape) > 0] = coefficients
+    return fft.idctn(spectra, axes=_AXES, norm="ortho")
+
+
+def initial_filters(
+    kind: str, n_filters: int, shape: Shape, rng: np.random.Generator
+) -> Array:
+    """Return filters of unit norm: random, or the DCT's own with random ones beyond."""
+    frequencies = _frequencies(shape)
+    frequencies = frequencies[frequencies > 0]
+    coefficients = rng.standard_normal((n_filters, len(frequencies)))
+    if kind == "dct":
+        lowest = np.argsort(frequencies, kind="stable")[:n_filters]
+        coefficients[: len(lowest)] = 0
+        coefficients[np.arange(len(lowest)), lowest] = 1
+    coefficients /= np.linalg.norm(coefficients, axis=1, keepdims=True)
+    return to_filters(coefficients, shape)
+
+
+def difference_filters(n_channels: int, spatial_ndim: int) -> Array:
+    """Return the forward difference along each spatial axis of each channel."""
+    size = (spatial_ndim - 1, 2, 2)
+    filters = np.zeros((n_channels, spatial_ndim, n_channels, *size))
+    for channel in range(n_channels):
+        filters[channel, :, channel, 0, 0, 0] = -1
+        for axis, neighbour in enumerate(np.eye(3, dtype=int)[-spatial_ndim:]):
+            filters[channel, axis, channel, *neighbour] = 1
+    return filters.reshape(-1, n_channels, *size)

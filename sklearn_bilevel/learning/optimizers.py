@@ -1,0 +1,98 @@
+"""The two outer solvers: L-BFGS on all the data, and Adam on random patches."""
+
+from collections.abc import Callable
+from contextlib import suppress
+from time import monotonic
+
+import numpy as np
+from scipy import optimize
+
+from .._typing import Array
+from .objective import Evaluation, Objective, OutOfTimeError
+from .pairs import Pair
+
+# Told each iteration's evaluation, and the share of the run that is done.
+Report = Callable[[Evaluation, float], None]
+
+MOMENTUM, VARIANCE_DECAY = 0.9, 0.99
+WARM_UP = 10
+SETTLING = 500  # steps after which the rate falls as 1/√step: long runs need small ones
+
+
+def lbfgs(
+    objective: Objective, pairs: list[Pair], max_iter: int, tol: float, report: Report
+) -> Array:
+    """Run the paper's solver until the loss falls by less than the fraction ``tol``."""
+    progress = _progress(max_iter, objective.deadline)
+    theta = objective.parameters.initial
+    latest: Evaluation
+    n_iter = 0
+
+    def log_loss(trial: Array) -> tuple[float, Array]:
+        # SciPy's test on the decrease is absolute below 1; on a logarithm it is relative.
+        nonlocal latest
+        latest = objective(trial, pairs)
+        loss = latest.loss + np.finfo(np.float32).tiny
+        return np.log(loss), latest.gradient / loss
+
+    def accept(iterate: Array) -> None:
+        nonlocal theta, n_iter
+        theta, n_iter = iterate, n_iter + 1
+        report(latest, progress(n_iter))
+
+    options = {"maxiter": max_iter, "ftol": tol, "gtol": 0, "maxcor": 30, "maxls": 8}
+    with suppress(OutOfTimeError):
+        optimize.minimize(
+            log_loss, theta, jac=True, method="L-BFGS-B", callback=accept, options=options
+        )
+    return theta
+
+
+def adam(
+    objective: Objective,
+    next_batch: Callable[[], list[Pair]],
+    max_iter: int,
+    learning_rate: float,
+    report: Report,
+) -> Array:
+    """Run Adam, on a cosine schedule that ends with the steps or the time."""
+    progress = _progress(max_iter, objective.deadline)
+    theta = objective.parameters.initial
+    mean, variance = np.zeros_like(theta), np.zeros_like(theta)
+    usual_norm, step, done = 0.0, 0, 0.0
+    with suppress(OutOfTimeError):
+        while done < 1:
+            evaluation = objective(theta, next_batch())
+            step += 1
+
+            # A nearly singular Hessian gives a rare, huge gradient: clip it.
+            gradient, norm = evaluation.gradient, np.linalg.norm(evaluation.gradient)
+            if norm > 2 * usual_norm > 0:
+                gradient, norm = gradient * (2 * usual_norm / norm), 2 * usual_norm
+            usual_norm += (norm - usual_norm) / min(step, 10)
+
+            mean += (1 - MOMENTUM) * (gradient - mean)
+            variance += (1 - VARIANCE_DECAY) * (gradient**2 - variance)
+            spread = np.sqrt(variance / (1 - VARIANCE_DECAY**step)) + 1e-8
+            rate = learning_rate * min(step / WARM_UP, 1, np.sqrt(SETTLING / step))
+            rate *= np.cos(np.pi / 2 * done) ** 2
+            theta = theta - rate * mean / (1 - MOMENTUM**step) / spread
+
+            done = progress(step)
+            report(evaluation, done)
+    return theta
+
+
+def _progress(max_iter: int, deadline: float) -> Callable[[int], float]:
+    """Return a function of the iteration count: the share of the budget that is spent."""
+    start = 0.0
+
+    def share(n_iter: int) -> float:
+        nonlocal start
+        now = monotonic()
+        if n_iter == 1:  # the first iteration may have compiled kernels
+            start = now
+        by_time = (now - start) / (deadline - start) if now < deadline else 1.0
+        return max(n_iter / max_iter, by_time)
+
+    return share

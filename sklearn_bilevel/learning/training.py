@@ -1,0 +1,96 @@
+"""One run of learning: threads, budgets, tolerances and the progress bar."""
+
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+from threadpoolctl import threadpool_limits
+from tqdm import tqdm
+
+from ..energy.energy import Stopping
+from . import optimizers
+from .models import Model
+from .objective import Evaluation, Objective
+from .pairs import TrainingSet
+from .parameters import Parameters
+
+LBFGS_ITERATIONS = 100
+ADAM_STEPS = 2000
+ADAM_WORK = 4e10  # pixels times filter coefficients, over all default steps
+ADAM_EPOCHS = 100  # more passes than these overfit small data
+ADAM_MIN_STEPS = 20
+
+
+class Outcome(NamedTuple):
+    """What a run of learning leaves."""
+
+    model: Model
+    loss_curve: list[float]
+    unconverged_share: float
+
+
+@dataclass(frozen=True)
+class Training:
+    """The settings of a run; ``peak`` is the data's range, in noise levels."""
+
+    solver: str
+    max_iter: int | None
+    tol: float
+    inner: Stopping
+    n_threads: int
+    verbose: bool
+    peak: float
+    loss_exponent: float = 0.5
+    learning_rate: float = 0.02
+    max_tiles: int | None = None
+    deadline: float = np.inf
+
+    def run(self, parameters: Parameters, data: TrainingSet) -> Outcome:
+        """Learn the parameters from the data."""
+        if self.solver == "lbfgs":  # its line search needs a loss and gradient that agree
+            inner = self.inner._replace(tol=self.inner.tol / 5)
+            adjoint = Stopping(0.01, self.inner.max_iter)
+        else:  # sampling noise hides coarse solves
+            inner, adjoint = self.inner, Stopping(0.05, 25)
+
+        curve: list[float] = []
+        with (
+            threadpool_limits(1, "blas"),
+            ThreadPoolExecutor(self.n_threads) as pool,
+            tqdm(total=1.0, disable=not self.verbose, bar_format=_BAR) as bar,
+        ):
+
+            def report(evaluation: Evaluation, done: float) -> None:
+                curve.append(float(evaluation.mse - data.target_variance))
+                recent = np.mean(curve[-1 if self.solver == "lbfgs" else -100 :])
+                if self.verbose and recent > 0:
+                    psnr = 10 * np.log10(self.peak**2 / recent)
+                    bar.set_postfix_str(f"step {len(curve)}, PSNR {psnr:.2f} dB", False)
+                    bar.update(done - bar.n)
+
+            objective = Objective(
+                parameters, self.loss_exponent, inner, adjoint, pool.map, self.deadline
+            )
+            if self.solver == "lbfgs":
+                pairs = data.tiles(self.max_tiles)
+                max_iter = self.max_iter or LBFGS_ITERATIONS
+                theta = optimizers.lbfgs(objective, pairs, max_iter, self.tol, report)
+            else:
+                max_iter = self.max_iter or self._default_steps(parameters, data)
+                theta = optimizers.adam(
+                    objective, data.random_batch, max_iter, self.learning_rate, report
+                )
+            bar.update(1 - bar.n)
+        unconverged = objective.n_unconverged / max(objective.n_solves, 1)
+        return Outcome(parameters.model(theta), curve, unconverged)
+
+    def _default_steps(self, parameters: Parameters, data: TrainingSet) -> int:
+        steps = ADAM_EPOCHS * data.n_pixels / data.batch_pixels
+        if self.deadline == np.inf:
+            work = data.batch_pixels * len(parameters.initial)
+            steps = min(steps, ADAM_STEPS, ADAM_WORK / work)
+        return max(int(steps), ADAM_MIN_STEPS)
+
+
+_BAR = "fit {percentage:3.0f}%|{bar}| {elapsed}<{remaining}{postfix}"

@@ -51,8 +51,8 @@ def add_noise(images: Any, noise_level: float, random_state: Any = None) -> Any:
 def estimate_noise_level(image: Any, channel_axis: int | None = None) -> float:
     """Estimate the standard deviation of white noise in an image.
 
-    The estimate is the RMS of the high DCT frequencies, in the blocks that have the
-    least energy at the low ones. White noise is independent between the two, so the
+    The estimate is the RMS of small blocks' weakest principal components, in the blocks
+    that have the least energy in the others. White noise is independent between the two, so the
     choice of blocks does not bias it.
 
     Parameters
@@ -89,14 +89,25 @@ def pooled_noise_level(images: Sequence[Array]) -> float:
 
     blocks -= blocks[:, :1, :1]
     scale = np.abs(blocks).max()
-    spectra = fft.dctn(blocks / scale, axes=(1, 2), norm="ortho").reshape(len(blocks), -1)
-    frequency = reduce(np.add.outer, [np.arange(n) / n for n in blocks.shape[1:]])
-    varying = spectra[:, np.argsort(frequency, axis=None, kind="stable")[1:]]
-    low, high = np.split(varying, [int(0.6 * varying.shape[1])], axis=1)
+    coefficients = _decorrelate(blocks / scale)
+    busy, quiet = np.split(coefficients, [int(0.7 * coefficients.shape[1])], axis=1)
     n_flat = max(MIN_BLOCKS, int(FLAT_SHARE * len(blocks)))
-    flattest = np.argsort(np.square(low).sum(axis=1), kind="stable")[:n_flat]
-    level = rms(high[flattest])
+    flattest = np.argsort(np.square(busy).sum(axis=1), kind="stable")[:n_flat]
+    level = rms(quiet[flattest])
     return float(level * scale) if level > 1e-12 else 0.0
+
+
+def _decorrelate(blocks: Array) -> Array:
+    """Return each block in an orthonormal zero-mean basis, the image's busiest axes first."""
+    spectra = fft.dctn(blocks, axes=(1, 2), norm="ortho").reshape(len(blocks), -1)
+    frequency = reduce(np.add.outer, [np.arange(n) / n for n in blocks.shape[1:]])
+    spectra = spectra[:, np.argsort(frequency, axis=None, kind="stable")[1:]]
+    if len(spectra) < 4 * spectra.shape[1]:  # too few to improve on the DCT
+        return spectra
+    # Each half takes the other's principal axes, which are independent of its own noise.
+    halves = np.array_split(spectra, 2)
+    axes = [np.linalg.eigh(half.T @ half).eigenvectors[:, ::-1] for half in halves]
+    return np.vstack([halves[0] @ axes[1], halves[1] @ axes[0]])
 
 
 def _sample_blocks(images: Sequence[Array]) -> Array:

@@ -69,7 +69,7 @@ class AnalysisOperatorLearner(FilterLearner):
         max_time: float | None = None,
         max_iter: int | None = None,
         tol: float = 1e-6,
-        inner_max_iter: int = 1000,
+        inner_max_iter: int = 5000,
         inner_tol: float = 0.01,
         noise_level: float | str | None = None,
         image_shape: Shape | None = None,

@@ -26,7 +26,7 @@ max_iter : int, optional
 tol : float, default=1e-6
     L-BFGS stops when an iteration lowers the loss by less than this fraction. Adam
     always finishes its schedule.
-inner_max_iter : int, default=1000
+inner_max_iter : int, default=5000
     Gradients that denoising one image may take.
 inner_tol : float, default=0.01
     Denoising stops when the RMS of the energy's gradient is below this many noise

@@ -59,7 +59,7 @@ def estimate_peak(noisy: Sequence[Array]) -> float:
     for image in noisy:
         if (scaled := to_noise_units(image, level)) is not None:
             f, offset = scaled
-            image = offset + level * solve_rof(f, 1.0, Stopping(0.1, 100)).x
+            image = offset + np.float64(level) * solve_rof(f, 1.3, Stopping(0.1, 100)).x
         ends.append(np.array([image.min(), image.max()]))
     return value_range(ends)
 

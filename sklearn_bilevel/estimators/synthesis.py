@@ -11,7 +11,7 @@ from ..learning.models import Model, SynthesisModel
 from ..learning.parameters import Logarithm, Parameters, ZeroMeanFilters
 from .docstrings import with_shared_docs
 from .learner import FilterLearner
-from .units import to_noise_units
+from .units import to_noise_units, value_range
 
 
 @with_shared_docs
@@ -61,7 +61,7 @@ class SynthesisDictionaryLearner(FilterLearner):
         max_time: float | None = None,
         max_iter: int | None = None,
         tol: float = 1e-6,
-        inner_max_iter: int = 1000,
+        inner_max_iter: int = 5000,
         inner_tol: float = 0.01,
         noise_level: float | str | None = None,
         image_shape: Shape | None = None,
@@ -110,6 +110,8 @@ class SynthesisDictionaryLearner(FilterLearner):
 
     def _code_image(self, image: Array) -> tuple[Array, bool]:
         level = self._level_of(image)
+        if level == 0 and value_range([image]) == 0:
+            level = 1.0  # a constant image has no codes, at any level
         if (scaled := to_noise_units(image, level)) is None:
             raise ValueError("Codes need a noise level above 0. Set noise_level.")
         model = self._fitted_model()

@@ -8,7 +8,7 @@ from .._arrays import is_collection, rms
 from .._typing import Array
 from .inputs import Batch, read_images
 
-MAX_COMPARED = 2**16  # pixels of one image, or of all together
+MAX_COMPARED = 2**16  # pixels of one image
 MIN_COMPARED = 100  # in fewer pixels, noise can pass for a change of units
 
 
@@ -48,7 +48,7 @@ def _holds_images(y: Any, X: Any) -> bool:
 
 def _check_units(noisy: list[Array], clean: list[Array], name: str) -> None:
     """Compare each large pair by itself, and the small ones together."""
-    samples, small = [], []
+    small = []
     for pair in zip(noisy, clean, strict=True):
         size = pair[0].size
         pixels = np.arange(0, size, size // MAX_COMPARED + 1)
@@ -58,8 +58,7 @@ def _check_units(noisy: list[Array], clean: list[Array], name: str) -> None:
         else:
             _check_sample(sample, name)
     if small:
-        samples = small[:: len(small) // 1000 + 1]
-        _check_sample(np.hstack(samples), name)
+        _check_sample(np.hstack(small[:: len(small) // 1000 + 1]), name)
 
 
 def _check_sample(sample: Array, name: str) -> None:

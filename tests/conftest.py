@@ -1,0 +1,47 @@
+import numpy as np
+import pytest
+from skimage import data
+
+from sklearn_bilevel import (
+    AnalysisOperatorLearner,
+    SynthesisDictionaryLearner,
+    TVDenoiser,
+    add_noise,
+)
+
+SMALL = {"n_components": 8, "filter_size": 3, "max_iter": 15}
+ESTIMATORS = {
+    "l1": (AnalysisOperatorLearner, SMALL),
+    "log": (AnalysisOperatorLearner, SMALL | {"penalty": "log"}),
+    "synthesis": (SynthesisDictionaryLearner, SMALL),
+    "tv": (TVDenoiser, {}),
+    "smooth-tv": (TVDenoiser, {"smoothing": 0.1}),
+}
+
+
+@pytest.fixture(params=ESTIMATORS)
+def make(request):
+    """Build each kind of estimator in turn, small enough to fit at once."""
+    kind, defaults = ESTIMATORS[request.param]
+    return lambda **params: kind(**defaults | {"random_state": 0} | params)
+
+
+@pytest.fixture
+def rng():
+    return np.random.default_rng(0)
+
+
+@pytest.fixture(scope="session")
+def clean():
+    camera = data.camera()
+    corners = [(100, 200), (150, 260), (300, 230), (130, 150)]
+    stack = np.array([camera[y : y + 40, x : x + 50] for y, x in corners], np.float64)
+    stack.flags.writeable = False
+    return stack
+
+
+@pytest.fixture(scope="session")
+def noisy(clean):
+    stack = add_noise(clean, 20, random_state=0)
+    stack.flags.writeable = False
+    return stack

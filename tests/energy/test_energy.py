@@ -1,0 +1,66 @@
+"""The energy against its definition, written out with explicit matrices."""
+
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose
+from scipy import ndimage, optimize
+
+from sklearn_bilevel.energy.energy import Energy, Stopping
+from sklearn_bilevel.energy.penalties import DeadZone, Log, SmoothL1, SmoothLength
+
+EPS = 0.3
+SHAPE = (1, 1, 5, 6)
+VALUES = {
+    SmoothL1: lambda z: np.sqrt(z**2 + EPS**2),
+    Log: lambda z: np.log1p(z**2),
+    DeadZone: lambda z: np.maximum(np.abs(z) - 1, 0) ** 2 / (2 * EPS),
+    SmoothLength: lambda z: np.sqrt(np.sum(z**2, axis=0, keepdims=True) + EPS**2),
+}
+
+
+@pytest.fixture(params=VALUES)
+def problem(request, rng):
+    penalty = request.param
+    filters = 0.3 * rng.normal(size=(4, 1, 1, 3, 3))
+    weights = rng.uniform(0.3, 0.6, size=1 if penalty is SmoothLength else 4)
+    f = 2 * rng.normal(size=SHAPE)
+
+    def value(x):
+        image = x.reshape(SHAPE[2:])
+        z = np.array([ndimage.correlate(image, k).ravel() for k in filters[:, 0, 0]])
+        return np.sum((x - f.ravel()) ** 2) / 2 + weights @ VALUES[penalty](z).sum(axis=1)
+
+    return Energy(filters, weights, penalty, EPS), f, value
+
+
+def test_minimizer_matches_scipy(problem):
+    energy, f, value = problem
+    expected = optimize.minimize(value, f.ravel(), jac="3-point", tol=1e-9).x
+    solution = energy.minimize(f, f, Stopping(1e-10, 1000))
+    assert solution.converged
+    assert solution.x.dtype == np.float64
+    assert_allclose(solution.x.ravel(), expected, atol=1e-5)
+
+
+def test_coarse_solve_is_float32_and_within_its_tolerance(problem):
+    energy, f, _ = problem
+    exact = energy.minimize(f, f, Stopping(1e-10, 1000)).x
+    coarse = energy.minimize(f, f, Stopping(0.01, 1000)).x
+    assert coarse.dtype == np.float32
+    assert np.sqrt(np.mean((coarse - exact) ** 2)) < 0.01
+
+
+def test_inverse_hessian_is_the_minimizer_s_sensitivity_to_the_data(problem, rng):
+    energy, f, _ = problem
+    tight, change = Stopping(1e-12, 1000), rng.normal(size=SHAPE)
+    x, above, below = (
+        energy.minimize(f + step * change, f, tight).x for step in (0, 1e-5, -1e-5)
+    )
+    v = energy.solve_hessian(x, change, rng.normal(size=SHAPE), tight)
+    assert v.converged
+    assert_allclose(v.x, (above - below) / 2e-5, atol=1e-5)
+
+
+def test_running_out_of_iterations_is_reported(problem):
+    energy, f, _ = problem
+    assert energy.minimize(f, f, Stopping(1e-10, 3))[1:] == (3, False)

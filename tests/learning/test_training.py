@@ -1,0 +1,118 @@
+import itertools
+
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+from skimage import data
+
+from sklearn_bilevel import (
+    AnalysisOperatorLearner,
+    SynthesisDictionaryLearner,
+    TVDenoiser,
+    add_noise,
+)
+from sklearn_bilevel.learning.pairs import TrainingSet
+
+LEARNERS = {
+    "l1": AnalysisOperatorLearner,
+    "log": lambda **params: AnalysisOperatorLearner(penalty="log", **params),
+    "synthesis": SynthesisDictionaryLearner,
+}
+
+
+@pytest.fixture(params=LEARNERS)
+def learner(request):
+    small = {"n_components": 24, "filter_size": 5, "random_state": 0}
+    return lambda **params: LEARNERS[request.param](**small | params)
+
+
+@pytest.fixture(scope="module")
+def photographs():
+    """Training pairs, then test pairs from other parts of the same pictures."""
+    pictures = [data.camera(), data.coins(), data.astronaut()[..., 1]]
+    train = [picture[30:158, 130:300] for picture in pictures]
+    test = [picture[160:288, 130:300] for picture in pictures]
+    return add_noise(train, 20, 0), train, add_noise(test, 20, 1), test
+
+
+@pytest.mark.parametrize("solver", ["adam", "lbfgs"])
+def test_learning_improves_on_the_start(learner, solver, noisy, clean, photographs):
+    start = learner(max_iter=0).fit(noisy, clean)
+    model = learner(solver=solver, max_iter=60 if solver == "adam" else 20).fit(
+        noisy, clean
+    )
+    assert model.score(noisy, clean) > start.score(noisy, clean) + 0.2
+    assert len(model.loss_curve_) == model.n_iter_ == model.max_iter
+    assert_allclose(model.components_.sum(axis=(1, 2)), 0, atol=1e-10)
+    if solver == "lbfgs":
+        assert np.all(np.diff(model.loss_curve_) < 0)
+        error = np.mean((model.transform(noisy) - clean) ** 2) / model.noise_level_**2
+        assert_allclose(model.loss_curve_[-1], error, rtol=0.02)
+
+
+@pytest.mark.parametrize("kind", ["l1", "log"])
+def test_analysis_beats_tv_on_other_images_with_or_without_targets(kind, photographs):
+    noisy, clean, *test = photographs
+    model = LEARNERS[kind](n_components=24, filter_size=5, max_iter=300, random_state=0)
+    from_pairs = model.fit(noisy, clean).score(*test)
+    assert from_pairs > TVDenoiser().fit(noisy, clean).score(*test) + 0.3
+    assert model.fit(noisy).score(*test) > from_pairs - 0.4
+
+
+@pytest.mark.parametrize("supervised", [True, False])
+def test_results_do_not_depend_on_n_jobs(make, noisy, clean, supervised):
+    targets = clean if supervised else None
+    one, three = (make(n_jobs=n).fit(noisy, targets).transform(noisy) for n in (1, 3))
+    assert_array_equal(one, three)
+
+
+def test_warm_start_continues_from_the_fitted_model(learner, noisy, clean):
+    model = learner(max_iter=20, warm_start=True).fit(noisy, clean)
+    first, score = model.transform(noisy), model.score(noisy, clean)
+    model.set_params(max_iter=0).fit(noisy, clean)
+    assert_allclose(model.transform(noisy), first, atol=1e-3)
+    assert model.set_params(max_iter=20).fit(noisy, clean).score(noisy, clean) > score
+    with pytest.raises(ValueError, match="warm_start"):
+        model.set_params(n_components=5).fit(noisy, clean)
+
+
+def test_an_init_array_is_used_as_given(learner, noisy, clean, rng):
+    init = rng.normal(size=(24, 5, 5))
+    model = learner(init=init, max_iter=0).fit(noisy, clean)
+    assert_allclose(model.components_, init - init.mean(axis=(1, 2), keepdims=True))
+    assert model.n_iter_ == 0
+
+
+@pytest.mark.parametrize("solver", ["adam", "lbfgs"])
+def test_max_time_ends_the_fit(solver, noisy, clean, monkeypatch):
+    ticks = itertools.count()  # a clock that gains a second whenever it is read
+    for module in ("estimators.base", "learning.objective", "learning.optimizers"):
+        monkeypatch.setattr(f"sklearn_bilevel.{module}.monotonic", lambda: next(ticks))
+    model = AnalysisOperatorLearner(8, solver=solver, max_time=100, max_iter=10**6)
+    assert model.fit(noisy, clean).n_iter_ > 3
+    assert 100 <= next(ticks) <= 110
+
+
+def test_only_verbose_shows_a_bar_with_the_psnr(make, noisy, clean, capsys):
+    make().fit(noisy, clean)
+    assert capsys.readouterr() == ("", "")
+    make(verbose=1).fit(noisy, clean)
+    last = capsys.readouterr().err.split("\r")[-1]
+    assert "100%" in last
+    assert 20 < float(last.split("PSNR")[1].split()[0]) < 35
+
+
+def test_tiles_cover_every_pixel_once(rng):
+    images = [rng.normal(size=(1, 1, *shape)) for shape in [(130, 65), (3, 200)]]
+    targets = [2 * image for image in images]
+    tiles = TrainingSet(images, targets, np.ones(2), rng).tiles()
+    seen = np.concatenate([(tile.target - tile.noisy).ravel() for tile in tiles])
+    assert_allclose(np.sort(seen), np.sort(np.concatenate(images, axis=None)), atol=1e-12)
+
+
+def test_recorrupted_pairs_have_unit_noise_that_the_targets_do_not_share(rng):
+    pairs = TrainingSet([3 * rng.normal(size=(1, 1, 512, 512))], None, np.array([3.0]), rng)
+    inputs, targets = np.hstack(
+        [[t.noisy.ravel(), t.target.ravel()] for t in pairs.tiles()]
+    )
+    assert_allclose(np.cov(inputs, targets), np.diag([1, pairs.target_variance]), atol=0.02)

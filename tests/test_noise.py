@@ -1,0 +1,53 @@
+import numpy as np
+import pytest
+from numpy.testing import assert_array_equal
+from skimage import data
+from sklearn.datasets import load_digits
+
+from sklearn_bilevel import add_noise, estimate_noise_level
+
+
+def test_added_noise_has_the_level_and_is_not_clipped():
+    black = np.zeros((300, 300), np.uint8)
+    noisy = add_noise(black, 25, random_state=0)
+    assert noisy.dtype == np.float64
+    assert noisy.std() == pytest.approx(25, rel=0.01)
+    assert noisy.mean() == pytest.approx(0, abs=0.3)
+    assert_array_equal(noisy, add_noise(black, 25, random_state=0))
+    assert not black.any()
+
+
+def test_each_image_of_a_list_gets_its_own_noise():
+    first, second = add_noise([np.zeros((5, 5)), np.zeros((5, 5), np.float32)], 1, 0)
+    assert (first.dtype, second.dtype) == (np.float64, np.float32)
+    assert not np.allclose(first, second)
+
+
+@pytest.mark.parametrize("level", [5, 25, 75])
+@pytest.mark.parametrize("picture", [data.camera, data.coins, data.astronaut])
+def test_the_estimate_is_near_the_true_level(picture, level):
+    noisy = add_noise(picture(), level, random_state=0)
+    assert estimate_noise_level(noisy) == pytest.approx(level, rel=0.05)
+
+
+def test_small_images_with_no_flat_part_are_pooled():
+    noisy = add_noise(load_digits().images, 2, random_state=0)
+    assert estimate_noise_level(noisy) == pytest.approx(2, rel=0.1)
+
+
+def test_padding_and_saturation_do_not_lower_the_estimate():
+    noisy = add_noise(data.camera(), 15, random_state=0)
+    for image in (np.pad(noisy, 150), noisy.clip(20, 200)):
+        assert estimate_noise_level(image) == pytest.approx(15, rel=0.05)
+
+
+@pytest.mark.parametrize("image", [np.ones((1, 1)), np.full((30, 30), 0.1)])
+def test_a_constant_image_has_no_noise(image):
+    assert estimate_noise_level(image) == 0
+
+
+def test_bad_input_is_named():
+    with pytest.raises(ValueError, match="noise_level"):
+        add_noise(np.ones((3, 3)), -1)
+    with pytest.raises(ValueError, match="infinity"):
+        estimate_noise_level(np.full((3, 3), np.inf))

@@ -52,7 +52,7 @@ def compare_kernels() -> None:
             x = rng.standard_normal((1, 1, *shape), np.float32)
             energy = Energy(filters, np.ones(48), SmoothL1, 0.01).compiled_for(x)
             out, workspace = np.empty(x.size, x.dtype), derivatives.new_workspace(energy)
-            arguments = (energy, x.ravel(), x.ravel(), out, workspace)
+            arguments = (energy, x.ravel(), x.ravel(), out[:0], out, workspace)
             seconds = median_time(derivatives.gradient, *arguments, repeats=21)
             rate = 4 * filters.size * x.size / seconds / 1e9
             image = "×".join(map(str, shape))

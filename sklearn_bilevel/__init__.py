@@ -1,9 +1,10 @@
 """Image denoisers learned by bi-level optimisation, as scikit-learn estimators."""
 
 from .estimators.analysis import AnalysisOperatorLearner
+from .estimators.loading import load
 from .estimators.synthesis import SynthesisDictionaryLearner
 from .estimators.tv import TVDenoiser
-from .noise import add_noise, estimate_noise_level
+from .noise.functions import add_noise, estimate_noise_level
 
 __version__ = "0.1.0"
 
@@ -13,4 +14,5 @@ __all__ = [
     "TVDenoiser",
     "add_noise",
     "estimate_noise_level",
+    "load",
 ]

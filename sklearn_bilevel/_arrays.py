@@ -9,12 +9,10 @@ from ._typing import Array
 
 
 def as_real_array(data: Any, name: str) -> Array:
-    """Return ``data`` as a non-empty array of finite real numbers, without a copy."""
+    """Return ``data`` as a non-empty array of real numbers, with its mask and no copy."""
     if sparse.issparse(data):
         raise TypeError(f"{name} is sparse. Convert it with .toarray().")
-    if np.ma.is_masked(data):
-        raise ValueError(f"{name} has masked pixels. Fill them in first.")
-    array = np.asarray(data)
+    array = data if np.ma.is_masked(data) else np.asarray(data)
     if array.dtype == object:
         array = array.astype(np.float64)
     if array.dtype.kind == "c":
@@ -26,8 +24,9 @@ def as_real_array(data: Any, name: str) -> Array:
         raise TypeError(f"{name} must hold pixel values, not {array.dtype} data.")
     if array.size == 0:
         raise ValueError(f"{name} is empty (shape {array.shape}). Pass at least one pixel.")
-    if not (np.isfinite(array.min()) and np.isfinite(array.max())):
-        raise ValueError(f"{name} contains NaN or infinity. Replace those pixels first.")
+    lowest, highest = extremes(array)
+    if lowest == -np.inf or highest == np.inf:
+        raise ValueError(f"{name} contains infinity. Use NaN for pixels without a value.")
     return array
 
 
@@ -45,13 +44,16 @@ def result_dtype(array: Array) -> type[np.floating]:
 
 
 def rms(values: Array) -> float:
-    """Return the root mean square; BLAS's norm neither overflows nor underflows."""
+    """Return the root mean square of all but NaN; BLAS's norm never overflows."""
     flat = np.ravel(values).astype(np.float64, copy=False)
-    return float(linalg.norm(flat, check_finite=False) / np.sqrt(flat.size))
+    flat = flat[~np.isnan(flat)]
+    return float(linalg.norm(flat, check_finite=False) / np.sqrt(max(flat.size, 1)))
 
 
-def extremes(image: Array) -> tuple[Array, Array]:
-    """Return each channel's lowest and highest value, ready to broadcast."""
-    lowest = image.min(axis=(1, 2, 3), keepdims=True).astype(np.float64)
-    highest = image.max(axis=(1, 2, 3), keepdims=True).astype(np.float64)
-    return lowest, highest
+def extremes(array: Array) -> tuple[float, float]:
+    """Return the lowest and highest measured value; ``(inf, -inf)`` if there is none."""
+    options: dict[str, Any] = {"axis": None, "dtype": np.float64}
+    if np.ma.is_masked(array):
+        array, options["where"] = np.ma.getdata(array), ~np.ma.getmaskarray(array)
+    lowest = np.fmin.reduce(array, initial=np.inf, **options)
+    return float(lowest), float(np.fmax.reduce(array, initial=-np.inf, **options))

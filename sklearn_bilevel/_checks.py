@@ -13,15 +13,18 @@ def check_number(
     *,
     integer: bool = False,
     allow_zero: bool = False,
+    limit: float = np.inf,
     also: Collection[str | None] = (),
 ) -> None:
     """Require a finite positive number, or one of the special values in ``also``."""
     if isinstance(value, str | None) and value in also:
         return
     is_number = isinstance(value, Integral if integer else Real)
-    if is_number and not isinstance(value, bool):
-        if 0 < value < np.inf or (allow_zero and value == 0):
-            return
+    is_number &= not isinstance(value, bool)
+    if is_number and (0 < value < np.inf or (allow_zero and value == 0)):
+        if value > limit:
+            raise ValueError(f"{name}={value} is above the limit of {limit}.")
+        return
     kind = "an integer" if integer else "a finite number"
     choices = [f"{kind} {'>=' if allow_zero else '>'} 0", *map(repr, also)]
     raise ValueError(f"{name} must be {' or '.join(choices)}; got {value!r}.")

@@ -1,6 +1,7 @@
 import numpy as np
 import pytest
 from numpy.testing import assert_array_equal
+from scipy import ndimage
 from skimage import data
 from sklearn.datasets import load_digits
 
@@ -35,9 +36,33 @@ def test_small_images_with_no_flat_part_are_pooled():
     assert estimate_noise_level(noisy) == pytest.approx(2, rel=0.1)
 
 
+@pytest.mark.parametrize("width", [0.6, 0.8, 1.0])
+def test_correlated_noise_is_measured_in_full(width, rng):
+    noise = ndimage.gaussian_filter(rng.normal(size=(512, 512)), width)
+    noisy = data.camera() + 15 * noise / noise.std()
+    for image in (noisy, np.pad(noisy, 100), noisy.clip(0, 200)):
+        assert estimate_noise_level(image) == pytest.approx(15, rel=0.15)
+
+
+def test_noise_too_smooth_to_show_above_the_rounding_is_still_found(rng):
+    noise = ndimage.gaussian_filter(rng.normal(size=(256, 256)), 1.3)
+    noisy = np.round(100 + 3 * noise / noise.std())
+    assert estimate_noise_level(noisy) == pytest.approx(3, rel=0.25)
+
+
+def test_photon_noise_is_its_rms_over_the_image(rng):
+    clean = data.camera()
+    noisy = 4.0 * rng.poisson(clean / 4)
+    assert estimate_noise_level(noisy) == pytest.approx(np.std(noisy - clean), rel=0.1)
+
+
 def test_padding_and_saturation_do_not_lower_the_estimate():
     noisy = add_noise(data.camera(), 15, random_state=0)
-    for image in (np.pad(noisy, 150), noisy.clip(20, 200)):
+    for image in (
+        np.pad(noisy, 150),
+        noisy.clip(20, 200),
+        np.pad(noisy, 70, constant_values=np.nan),
+    ):
         assert estimate_noise_level(image) == pytest.approx(15, rel=0.05)
 
 

@@ -7,8 +7,8 @@ from typing import Any
 
 import numba
 from llvmlite import ir
+from numba import extending
 from numba.core import cgutils
-from numba.extending import intrinsic
 
 # These flags let loops vectorise and, unlike fastmath=True, leave NaN detectable.
 _OPTIONS: dict[str, Any] = {
@@ -21,6 +21,10 @@ _OPTIONS: dict[str, Any] = {
 # run stale code. It names its entries after the function: the name carries this digest.
 _SOURCES = b"".join(map(Path.read_bytes, sorted(Path(__file__).parent.glob("*.py"))))
 _DIGEST = hashlib.sha256(_SOURCES).hexdigest()[:8]
+
+
+# An intrinsic is defined with a typing context, and called without.
+intrinsic: Any = extending.intrinsic
 
 
 def _stamped(function: Callable[..., Any]) -> Callable[..., Any]:

@@ -1,4 +1,4 @@
-"""Compiled derivatives of ``E(x) = ½‖x - f‖² + Σ_i w_i Σ_pixels φ(A_i x)``, on flat images."""
+"""Compiled derivatives of the energy, on flat images."""
 
 from typing import NamedTuple
 
@@ -13,6 +13,7 @@ from .filter_bank import (
     pad,
     synthesize_block,
 )
+from .metric import CompiledMetric, apply_metric
 
 Workspace = tuple[Array, Array, Array]
 
@@ -20,6 +21,7 @@ Workspace = tuple[Array, Array, Array]
 class CompiledEnergy(NamedTuple):
     """An energy laid out for one image shape and dtype."""
 
+    metric: CompiledMetric
     bank: FilterBank
     constants: Array
     slope: int  # the addresses of the penalty's derivatives
@@ -28,24 +30,27 @@ class CompiledEnergy(NamedTuple):
 
 @kernel
 def new_workspace(energy: CompiledEnergy) -> Workspace:
-    """Return the buffers of one solve, so that its iterations allocate nothing."""
+    """Return the buffers of one solve, so that its iterations need not make them."""
     bank = energy.bank
     return new_padded(bank), new_responses(bank, 1)[0], new_padded(bank)
 
 
 @kernel
 def gradient(
-    energy: CompiledEnergy, x: Array, f: Array, out: Array, workspace: Workspace
+    energy: CompiledEnergy, x: Array, f: Array, b: Array, out: Array, workspace: Workspace
 ) -> None:
-    """Set ``out = x - f + Aᵀ w φ'(A x)``."""
+    """Set ``out = Q (x - f) - b + Aᵀ w φ'(A x)``; an empty ``b`` is zero."""
+    for p in range(len(x)):
+        out[p] = x[p] - f[p]
+    apply_metric(energy.metric, out)
+    for p in range(len(b)):
+        out[p] -= b[p]
     bank, (padded, z, total) = energy.bank, workspace
     pad(bank.grid, x, padded)
     for block in range(len(bank.grid.starts)):
         analyze_block(bank, block, padded, z)
         call(energy.slope, (z, energy.constants))
         synthesize_block(bank, block, z, total)
-    for p in range(len(x)):
-        out[p] = x[p] - f[p]
     fold(bank.grid, total, out)
 
 
@@ -53,15 +58,16 @@ def gradient(
 def hessian_product(
     energy: CompiledEnergy, responses: Array, v: Array, out: Array, workspace: Workspace
 ) -> None:
-    """Set ``out = v + Aᵀ w φ''(A x) A v``, given the ``responses`` ``A x``."""
+    """Set ``out = Q v + Aᵀ w φ''(A x) A v``, given the ``responses`` ``A x``."""
+    for p in range(len(v)):
+        out[p] = v[p]
+    apply_metric(energy.metric, out)
     bank, (padded, dz, total) = energy.bank, workspace
     pad(bank.grid, v, padded)
     for block in range(len(responses)):
         analyze_block(bank, block, padded, dz)
         call(energy.curvature, (responses[block], dz, energy.constants))
         synthesize_block(bank, block, dz, total)
-    for p in range(len(v)):
-        out[p] = v[p]
     fold(bank.grid, total, out)
 
 

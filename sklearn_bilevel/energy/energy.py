@@ -9,6 +9,7 @@ from .._typing import Array
 from . import derivatives, solvers
 from .derivatives import CompiledEnergy
 from .filter_bank import analyze, as_maps, filter_gradient, make_bank
+from .metric import IDENTITY, Metric
 from .penalties import Penalty, compile_penalty
 
 
@@ -27,43 +28,59 @@ class Solution(NamedTuple):
     converged: bool
 
 
-def in_working_precision(f: Array, tol: float) -> Array:
-    """Return ``f`` as float32, unless that would round too coarsely to reach ``tol``."""
-    # A stiff energy's gradient magnifies the rounding of x a few hundred times.
-    rounding = 300 * float(np.finfo(np.float32).eps) * float(np.abs(f).max())
-    return np.ascontiguousarray(f, np.float32 if rounding < tol else np.float64)
+def working_precision(f: Array, tol: float) -> type[np.floating]:
+    """Return float32, unless that would round ``f`` by more than ``tol``."""
+    rounding = float(np.finfo(np.float32).eps) * float(max(f.max(), -f.min()))
+    return np.float32 if rounding < tol else np.float64
 
 
 @dataclass(frozen=True)
 class Energy:
-    """``E(x) = ½‖x - f‖² + Σ_i w_i Σ_pixels φ(A_i x)``, where ``A_i`` correlates."""
+    """``E(x) = ½ (x - f)ᵀ Q (x - f) - bᵀx + Σ_i w_i Σ_pixels φ(A_i x)``.
+
+    ``A_i`` correlates with filter ``i``. An analysis model gives its data as ``f``, and
+    a synthesis model's dual as ``b``.
+    """
 
     filters: Array
     weights: Array
     penalty: type[Penalty]
     smoothing: float
+    n_scales: int = 1
+    metric: Metric = IDENTITY
 
     def compiled_for(self, image: Array) -> CompiledEnergy:
         """Lay the energy out for images of this one's shape and dtype."""
         constants = np.empty((len(self.filters), 2), image.dtype)
         constants[:, 0], constants[:, 1] = self.weights, self.smoothing
         slope, curvature = compile_penalty(self.penalty, image.dtype)
-        bank = make_bank(self.filters, image)
-        return CompiledEnergy(bank, constants, slope.address, curvature.address)
+        bank = make_bank(self.filters, image, self.n_scales)
+        metric = self.metric.compiled_for(image)
+        return CompiledEnergy(metric, bank, constants, slope.address, curvature.address)
 
-    def minimize(self, f: Array, start: Array, stopping: Stopping) -> Solution:
-        """Return ``x*``. If ``φ`` is convex, its RMS error is below the tolerance."""
-        f = in_working_precision(f, stopping.tol)
-        x = start.astype(f.dtype, order="C")
-        status = solvers.lbfgs(self.compiled_for(f), f.ravel(), x.ravel(), *stopping)
+    def minimize(
+        self, f: Array, start: Array, stopping: Stopping, b: Array | None = None
+    ) -> Solution:
+        """Return ``x*``; for convex ``φ`` and ``Q = I``, to an RMS error below ``tol``."""
+        # The gradient magnifies the rounding of x by up to the energy's curvature.
+        squares = np.sum(self.filters**2, axis=(1, 2, 3, 4))
+        stiffness = np.sum(self.weights * squares) * self.penalty.peak_curvature(
+            self.smoothing
+        )
+        dtype = working_precision(f if b is None else b, stopping.tol / (10 + stiffness))
+        x = start.astype(dtype, order="C")
+        b = np.empty(0) if b is None else b
+        data = [array.astype(dtype, order="C").ravel() for array in (f, b)]
+        status = solvers.lbfgs(self.compiled_for(x), *data, x.ravel(), *stopping)
         return Solution(x, *status)
 
     def solve_hessian(
-        self, x: Array, b: Array, start: Array, stopping: Stopping
+        self, x: Array, b: Array, start: Array | None, stopping: Stopping
     ) -> Solution:
-        """Solve ``H v = b``, with ``H = I + Σ_i w_i A_iᵀ diag(φ''(A_i x)) A_i``."""
+        """Solve ``H v = b``, with ``H = Q + Σ_i w_i A_iᵀ diag(φ''(A_i x)) A_i``."""
         energy = self.compiled_for(x)
-        b, v = b.astype(x.dtype, order="C"), start.astype(x.dtype, order="C")
+        b = b.astype(x.dtype, order="C")
+        v = np.zeros_like(b) if start is None else start.astype(x.dtype, order="C")
         responses = analyze(energy.bank, x.ravel())
         status = solvers.conjugate_gradient(
             energy, responses, b.ravel(), v.ravel(), *stopping
@@ -86,6 +103,7 @@ class Energy:
         derivatives.apply_slope(energy, slopes)
         by_weights = np.einsum("bip,bip->i", slopes, changes) / self.weights
         derivatives.apply_curvature(energy, responses, changes)
-        through_v = filter_gradient(as_maps(slopes, x.shape), v, self.filters.shape)
-        through_x = filter_gradient(as_maps(changes, x.shape), x, self.filters.shape)
+        bank_shape = (self.filters.shape, self.n_scales)
+        through_v = filter_gradient(as_maps(slopes, x.shape), v, *bank_shape)
+        through_x = filter_gradient(as_maps(changes, x.shape), x, *bank_shape)
         return through_v + through_x, by_weights

@@ -10,10 +10,11 @@ from typing import Any
 from llvmlite import ir
 from numba import types
 from numba.core import cgutils, codegen, config
-from numba.extending import intrinsic
+
+from .compilation import intrinsic
 
 # A tile of float32 sums, TILE_ROWS by RUNS vectors, fills 3/4 of the vector registers.
-_FEATURES = config.CPU_FEATURES or codegen.get_host_cpu_features()
+_FEATURES = vars(config)["CPU_FEATURES"] or codegen.get_host_cpu_features()
 LANES, TILE_ROWS = (16, 8) if "+avx512f" in _FEATURES else (8, 4)
 RUNS = 3
 BLOCK = RUNS * LANES
@@ -32,7 +33,7 @@ def multiply(
 ) -> Any:
     """Set ``target = weights.T @ source``, or add that to it if ``accumulate``.
 
-    ``weights`` is a contiguous matrix. ``source`` and ``target`` are each a tuple
+    ``weights`` has contiguous rows. ``source`` and ``target`` are each a tuple
     ``(data, rows, starts)``: a matrix of ``BLOCK`` columns in ``RUNS`` runs, with run
     ``r`` of row ``i`` at ``data.flat[rows[i] + starts[r]:][:LANES]``. Lanes of a run
     past ``lengths[r]`` are read and written, but their product counts as zero.
@@ -75,6 +76,8 @@ class _Product:
         weights = array(kinds[0], values[0])
         self.weights = weights.data
         self.n_terms, self.n_rows = cgutils.unpack_tuple(builder, weights.shape)
+        row_bytes = cgutils.unpack_tuple(builder, weights.strides)[0]
+        self.row_length = builder.sdiv(row_bytes, self.index(kinds[0].dtype.bitwidth // 8))
         self.source_rows, self.source_runs = operand(kinds[1], values[1])
         self.target_rows, self.target_runs = operand(kinds[2], values[2])
 
@@ -98,7 +101,7 @@ class _Product:
                 builder.load(self.vector_at(run, offset), align=1)
                 for run in self.source_runs
             ]
-            position = builder.add(builder.mul(term.index, self.n_rows), first)
+            position = builder.add(builder.mul(term.index, self.row_length), first)
             weights = builder.gep(self.weights, [position])
             for row, totals in enumerate(sums):
                 weight = self.broadcast(self.item(weights, self.index(row)))

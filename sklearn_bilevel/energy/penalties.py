@@ -31,6 +31,11 @@ class Penalty(ABC):
     def curvature(z: Array, dz: Array, constants: Array) -> None:
         """Replace ``dz`` by ``w φ''(z) dz``."""
 
+    @staticmethod
+    def peak_curvature(smoothing: float) -> float:
+        """Return the largest value of ``φ''``."""
+        return 1 / smoothing
+
 
 @cache
 def compile_penalty(penalty: type[Penalty], dtype: np.dtype) -> tuple[Any, Any]:
@@ -80,6 +85,10 @@ class Log(Penalty):
             for p in range(BLOCK):
                 square = z[i, p] ** 2
                 dz[i, p] *= factor * (one - square) / (one + square) ** 2
+
+    @staticmethod
+    def peak_curvature(smoothing: float) -> float:
+        return 2.0
 
 
 class DeadZone(Penalty):

@@ -55,7 +55,7 @@ def _apply_inverse_hessian(
 
 @kernel
 def lbfgs(
-    energy: CompiledEnergy, f: Array, x: Array, tol: float, max_iter: int
+    energy: CompiledEnergy, f: Array, b: Array, x: Array, tol: float, max_iter: int
 ) -> tuple[int, bool]:
     """Move ``x`` until the gradient's RMS is ``tol``; return gradients spent and success.
 
@@ -67,7 +67,7 @@ def lbfgs(
     grad, new_grad, direction = np.zeros_like(x), np.zeros_like(x), np.zeros_like(x)
     rho, newest = np.zeros(MEMORY), np.intp(0)
 
-    gradient(energy, x, f, grad, workspace)
+    gradient(energy, x, f, b, grad, workspace)
     n_iter, square = 0, _dot(grad, grad) / n
     scale = min(1.0, 0.5 / np.sqrt(square))  # first move half a noise level at most
     while square > tol**2 and n_iter < max_iter:
@@ -77,7 +77,7 @@ def lbfgs(
         descent, length, taken = -_dot(grad, direction), 1.0, 0.0
         while n_iter < max_iter:
             _combine(x, 1.0, direction, length - taken)
-            gradient(energy, x, f, new_grad, workspace)
+            gradient(energy, x, f, b, new_grad, workspace)
             n_iter, taken = n_iter + 1, length
             ascent = _dot(new_grad, direction)
             if ascent <= MAX_OVERSHOOT * descent:

@@ -8,7 +8,8 @@ from .._checks import check_choice
 from .._typing import Shape
 from ..energy.penalties import Log, Penalty, SmoothL1
 from ..learning.models import Model
-from ..learning.parameters import Coordinates, Logarithm, Parameters, ZeroMeanFilters
+from ..learning.parameters import Coordinates, Logarithm, ZeroMeanFilters
+from ..noise.profile import NoiseProfile
 from .docstrings import with_shared_docs
 from .learner import FilterLearner
 
@@ -43,6 +44,8 @@ class AnalysisOperatorLearner(FilterLearner):
         The weights ``w_i``.
     penalty_ : str
         The penalty that they were learned for.
+    n_scales_ : int
+        The number of scales; the components are in their order, finest first.
     %(common_attributes)s
 
     Examples
@@ -62,7 +65,8 @@ class AnalysisOperatorLearner(FilterLearner):
         *,
         penalty: str = "l1",
         smoothing: float = 1e-4,
-        filter_size: int = 7,
+        filter_size: int | Shape | str = "auto",
+        n_scales: int | str = "auto",
         init: Any = "dct",
         solver: str = "auto",
         warm_start: bool = False,
@@ -72,6 +76,7 @@ class AnalysisOperatorLearner(FilterLearner):
         inner_max_iter: int = 5000,
         inner_tol: float = 0.01,
         noise_level: float | str | None = None,
+        noise_model: str = "auto",
         image_shape: Shape | None = None,
         channel_axis: int | None = None,
         spatial_ndim: int = 2,
@@ -83,6 +88,7 @@ class AnalysisOperatorLearner(FilterLearner):
         self.penalty = penalty
         self.smoothing = smoothing
         self.filter_size = filter_size
+        self.n_scales = n_scales
         self.init = init
         self.solver = solver
         self.warm_start = warm_start
@@ -92,6 +98,7 @@ class AnalysisOperatorLearner(FilterLearner):
         self.inner_max_iter = inner_max_iter
         self.inner_tol = inner_tol
         self.noise_level = noise_level
+        self.noise_model = noise_model
         self.image_shape = image_shape
         self.channel_axis = channel_axis
         self.spatial_ndim = spatial_ndim
@@ -103,7 +110,9 @@ class AnalysisOperatorLearner(FilterLearner):
         super()._check_params()
         check_choice("penalty", self.penalty, PENALTIES)
 
-    def _start(self, rng: np.random.Generator) -> Parameters:
+    def _start(
+        self, profile: NoiseProfile, rng: np.random.Generator
+    ) -> tuple[Model, dict[str, Coordinates]]:
         # The filters share the smoothing between them: through their norms under ℓ1,
         # which has no other scale, and through their weights under log.
         share = 1.2 * self.n_channels_ / self.n_components
@@ -112,7 +121,8 @@ class AnalysisOperatorLearner(FilterLearner):
         if self.penalty == "log":
             learned["weights"] = Logarithm()
             norm, weights = 1.0, share * weights
-        filters = self._first_components(norm, rng)
+        n_scales = self._first_scales(profile)
+        filters = self._first_components(norm, n_scales, rng)
         if self._resuming:
             if self.penalty != self.penalty_:
                 raise ValueError(
@@ -120,14 +130,21 @@ class AnalysisOperatorLearner(FilterLearner):
                     f"penalty={self.penalty!r}. Set warm_start=False."
                 )
             weights = self.penalty_weights_
-        model = Model(filters, weights, PENALTIES[self.penalty], self.smoothing)
-        return Parameters(model, learned)
+        penalty = PENALTIES[self.penalty]
+        return Model(filters, weights, penalty, self.smoothing, n_scales), learned
 
     def _keep(self, model: Model) -> None:
-        self.components_ = self._to_components(model.filters)
+        super()._keep(model)
         self.penalty_weights_: np.ndarray = model.weights
         self.penalty_: str = self.penalty
 
     def _fitted_model(self) -> Model:
         filters, penalty = self._from_components(self.components_), PENALTIES[self.penalty_]
-        return Model(filters, self.penalty_weights_, penalty, self.smoothing)
+        return Model(
+            filters,
+            self.penalty_weights_,
+            penalty,
+            self.smoothing,
+            self.n_scales_,
+            self.sensor_,
+        )

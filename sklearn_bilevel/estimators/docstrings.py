@@ -7,8 +7,13 @@ _PARTS = {
     "filter_parameters": """
 n_components : int, default=48
     The number of filters. The paper has 98.
-filter_size : int, default=7
-    Their width along each spatial axis.
+filter_size : int, tuple of int or "auto", default="auto"
+    Their width, or one for each spatial axis. ``"auto"`` is 7, or 5 for volumes and
+    with several scales.
+n_scales : int or "auto", default="auto"
+    The filters are divided evenly between scales, whose taps are 1, 2, 4 and 8 pixels
+    apart. ``"auto"`` is 1, unless the noise is correlated between neighbours: then it
+    is 3, or 2 for volumes.
 init : {"dct", "random"} or array-like, default="dct"
     The filters to start from. An array has the shape of ``components_``, and each
     filter's mean is removed from it.
@@ -37,6 +42,9 @@ noise_level : float, "auto" or None, default=None
     The noise's standard deviation in the data's own units; higher smooths more. None
     measures it in `fit`, and ``"auto"`` estimates it for each image. It can be changed
     after `fit`.
+noise_model : {"auto", "white", "sensor"}, default="auto"
+    ``"sensor"`` also learns how the noise depends on brightness, how it is correlated,
+    and how clipping biases it. ``"auto"`` does so unless the noise is plainly white.
 image_shape : tuple of int, optional
     The shape of an image, when each row of a 2-D ``X`` is one. An entry may be -1.
 channel_axis : int, optional
@@ -53,6 +61,11 @@ random_state : int, RandomState instance or None, default=None
     "common_attributes": """
 noise_level_ : float
     ``noise_level`` if that is a number; else measured from the pairs, or estimated.
+channel_scales_ : ndarray of shape (n_channels,)
+    Each channel's noise level, over the level of all together.
+sensor_ : object or None
+    The learned noise model, with arrays ``knots``, ``log_noise``, ``shifts`` and
+    ``filters``; None for white noise.
 n_iter_ : int
     Iterations of learning in the last `fit`.
 loss_curve_ : list of float

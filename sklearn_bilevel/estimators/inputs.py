@@ -101,6 +101,8 @@ def read_images(X: Any, layout: Layout, name: str, allow_single: bool) -> Batch:
         )
 
     def stack(results: Iterable[Array]) -> Array:
+        if len(array) == 1:
+            return _gather_single(results)[np.newaxis]
         out = None
         for index, result in enumerate(results):  # so that only one copy is ever held
             if out is None:

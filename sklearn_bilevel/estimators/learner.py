@@ -1,6 +1,6 @@
 """What the two filter learners share: their start, their budget and their filters."""
 
-from abc import abstractmethod
+import math
 from typing import Any
 
 import numpy as np
@@ -8,26 +8,28 @@ import numpy as np
 from .._arrays import as_real_array
 from .._checks import check_choice, check_number
 from .._typing import Array, Shape
-from ..energy.energy import Solution
+from ..energy.filter_bank import scale_ends
 from ..learning.basis import initial_filters, to_coefficients, to_filters
 from ..learning.models import Model
+from ..noise.profile import NoiseProfile
 from .base import BilevelDenoiser
+
+MAX_FILTER_SIZE, MAX_COMPONENTS, MAX_SCALES = 31, 1024, 4
+MAX_TAPS = 8192  # of one filter, over all its channels
+MAX_COEFFICIENTS = 2**20  # of all filters
 
 
 class FilterLearner(BilevelDenoiser):
     """An estimator whose energy has a bank of learned zero-mean filters."""
 
     n_components: int
-    filter_size: int
+    filter_size: Any
+    n_scales: int | str
     solver: str
     init: Any
     warm_start: bool
     max_time: float | None
     components_: Array
-
-    @abstractmethod
-    def _fitted_model(self) -> Model:
-        """Return the model that the fitted attributes describe."""
 
     def _check_params(self) -> None:
         super()._check_params()
@@ -35,9 +37,11 @@ class FilterLearner(BilevelDenoiser):
             raise ValueError(
                 "smoothing must be above 0: learning differentiates the penalty twice."
             )
-        check_number("n_components", self.n_components, integer=True)
-        check_number("filter_size", self.filter_size, integer=True)
-        if self.filter_size == 1:
+        check_number("n_components", self.n_components, integer=True, limit=MAX_COMPONENTS)
+        check_number(
+            "n_scales", self.n_scales, integer=True, limit=MAX_SCALES, also=["auto"]
+        )
+        if math.prod(self._filter_sizes(1)) == 1:
             raise ValueError("filter_size must be 2 or more: the filters have zero mean.")
         check_choice("solver", self.solver, ("auto", "adam", "lbfgs"))
         check_number("max_time", self.max_time, also=[None])
@@ -48,16 +52,46 @@ class FilterLearner(BilevelDenoiser):
     def _resuming(self) -> bool:
         return self.warm_start and hasattr(self, "components_")
 
-    @property
-    def _filter_shape(self) -> Shape:
-        depth = self.filter_size if self.spatial_ndim == 3 else 1
-        return (self.n_channels_, depth, self.filter_size, self.filter_size)
+    def _filter_sizes(self, n_scales: int) -> Shape:
+        """Return the filters' depth, height and width."""
+        sizes, ndim = self.filter_size, self._layout.spatial_ndim
+        if isinstance(sizes, str) and sizes == "auto":
+            sizes = 7 if ndim == 2 and n_scales == 1 else 5
+        sizes = tuple(sizes) if np.ndim(sizes) == 1 else (sizes,) * ndim
+        if len(sizes) != ndim:
+            raise ValueError(f"filter_size must be one integer, or {ndim}; got {sizes}.")
+        for size in sizes:
+            check_number("filter_size", size, integer=True, limit=MAX_FILTER_SIZE)
+        return (1, *map(int, sizes))[-3:]
 
-    def _first_components(self, norm: float, rng: np.random.Generator) -> Array:
+    def _first_scales(self, profile: NoiseProfile) -> int:
+        if not isinstance(self.n_scales, str):
+            return self.n_scales
+        if self._resuming:
+            return self.n_scales_
+        is_free = (
+            self._learns and isinstance(self.init, str) and self.noise_model != "white"
+        )
+        if not (is_free and profile.is_correlated):
+            return 1
+        return 3 if self.spatial_ndim == 2 else 2  # patches grow with the reach, cubed
+
+    def _first_components(
+        self, norm: float, n_scales: int, rng: np.random.Generator
+    ) -> Array:
         """Return the components to start from, with this norm unless they are given."""
-        shape = self._filter_shape
+        shape = (self.n_channels_, *self._filter_sizes(n_scales))
+        if math.prod(shape) > min(MAX_TAPS, MAX_COEFFICIENTS / self.n_components):
+            raise ValueError(
+                f"n_components={self.n_components} filters of {math.prod(shape)} values "
+                f"exceed the limits: {MAX_TAPS} a filter, over all channels, and "
+                f"{MAX_COEFFICIENTS} in all. Lower filter_size or n_components."
+            )
         if not self._resuming and isinstance(self.init, str):
-            return norm * initial_filters(self.init, self.n_components, shape, rng)
+            counts = np.diff(scale_ends(self.n_components, n_scales))
+            return norm * np.vstack(
+                [initial_filters(self.init, n, shape, rng) for n in counts if n]
+            )
 
         name = "components_ (warm_start=True)" if self._resuming else "init"
         given = as_real_array(self.components_ if self._resuming else self.init, name)
@@ -86,7 +120,6 @@ class FilterLearner(BilevelDenoiser):
             options["learning_rate"] = 0.004
         return options | {"deadline": started + (self.max_time or np.inf)}
 
-    def _restore(self, f: Array, level: float) -> Solution:
-        model = self._fitted_model()
-        solution = model.solve(f, self._stopping)
-        return solution._replace(x=model.restore(f, solution.x))
+    def _keep(self, model: Model) -> None:
+        self.components_ = self._to_components(model.filters)
+        self.n_scales_: int = model.n_scales

@@ -4,14 +4,18 @@ from collections.abc import Callable, Iterable, Sequence
 
 import numpy as np
 
+from .._arrays import rms
 from .._typing import Array
+from .._windows import filled, read
 from ..energy.energy import Stopping
 from ..energy.rof import solve_rof
-from ..noise import pooled_noise_level
-from .units import to_noise_units, value_range
+from ..learning.observation import observe
+from ..noise.profile import NoiseProfile
+from .units import value_range
 
 PROBE_STEP = 0.1  # in noise levels: above the solvers' tolerance, yet nearly linear
 POOLED_PIXELS = 1000
+CHUNK = 16  # images held in memory at once
 
 
 def psnr(errors: Array, peak: float) -> Array:
@@ -22,28 +26,44 @@ def psnr(errors: Array, peak: float) -> Array:
         return 20 * (np.log10(peak) - np.log10(errors))
 
 
+def measure_errors(restored: Iterable[Array], clean: Sequence[Array]) -> Array:
+    """Return each image's RMS error, over the pixels that have a clean value."""
+    errors = []
+    for u, target in zip(restored, clean, strict=True):
+        difference = read(target, ()) - u
+        if np.isnan(difference).all():
+            raise ValueError("A clean image is all NaN or masked. Leave that pair out.")
+        errors.append(rms(difference))
+    return np.array(errors)
+
+
 def estimate_errors(
-    denoise: Callable[[Sequence[Array]], Iterable[Array]], noisy: Sequence[Array]
+    denoise: Callable[[Sequence[Array]], Iterable[Array]],
+    noisy: Sequence[Array],
+    profile: NoiseProfile,
 ) -> Array:
     """Estimate each restored image's RMS error by Stein's unbiased risk estimate.
 
-    ``MSE = ‖u - f‖²/n - σ² + 2σ² div(u)/n``. The divergence is the response to a random
+    ``MSE = mean((u - f)² - σ² + 2σ² ∂u/∂f)``, with ``∂u/∂f`` from the response to a random
     probe. Probe and ``σ`` depend on the data alone, so candidates are compared fairly.
     """
-    level = _noise_level(noisy)
-    rng = np.random.default_rng(0)
-    probes = [2 * rng.integers(2, size=f.shape, dtype=np.int8) - 1 for f in noisy]
-    # Interleaved, so that each image's two results arrive together.
-    inputs = [
-        np.add(f, step * level * probe, dtype=np.float64)
-        for f, probe in zip(noisy, probes, strict=True)
-        for step in (0.0, PROBE_STEP)
-    ]
-    results = iter(denoise(inputs))
+    level, rng = profile.level, np.random.default_rng(0)
+    if level == 0:
+        raise ValueError("No noise can be found in X to score by. Pass clean images as y.")
+    scales = profile.levels.reshape(-1, 1, 1, 1) / level
     risks = []
-    for u, moved, f, probe in zip(results, results, noisy, probes, strict=True):
-        divergence = np.mean(probe * ((moved - u) / level)) / PROBE_STEP
-        risks.append(np.mean(((u - f) / level) ** 2) - 1 + 2 * divergence)
+    for first in range(0, len(noisy), CHUNK):
+        images = [read(image, ()) for image in noisy[first : first + CHUNK]]
+        probes = [
+            scales * profile.relative_noise(filled(f)) * rng.choice([-1, 1], f.shape)
+            for f in images
+        ]
+        moved = [f + PROBE_STEP * level * b for f, b in zip(images, probes, strict=True)]
+        for f, b, u, u_moved in zip(
+            images, probes, list(denoise(images)), list(denoise(moved)), strict=True
+        ):
+            response = (u_moved - u) / level / PROBE_STEP
+            risks.append(np.nanmean(((u - f) / level) ** 2 - b**2 + 2 * b * response))
 
     # A small image's own estimate is too noisy to take the logarithm of: it borrows from
     # the others'. None can be trusted below its sampling error.
@@ -53,19 +73,11 @@ def estimate_errors(
     return level * np.sqrt(np.maximum(shrunk, 1 / np.sqrt(sizes.sum())))
 
 
-def estimate_peak(noisy: Sequence[Array]) -> float:
+def estimate_peak(noisy: Sequence[Array], profile: NoiseProfile) -> float:
     """Estimate the clean images' range, which noise would overstate, with a fixed TV."""
-    level, ends = _noise_level(noisy), []
+    ends = []
     for image in noisy:
-        if (scaled := to_noise_units(image, level)) is not None:
-            f, offset = scaled
-            image = offset + np.float64(level) * solve_rof(f, 1.3, Stopping(0.1, 100)).x
-        ends.append(np.array([image.min(), image.max()]))
+        seen = observe(read(image, ()), profile.levels)
+        smooth = seen.offsets + seen.units * solve_rof(seen.f, 1.3, Stopping(0.1, 100)).x
+        ends.append(np.array([smooth.min(), smooth.max()]))
     return value_range(ends)
-
-
-def _noise_level(noisy: Sequence[Array]) -> float:
-    level = pooled_noise_level(noisy)
-    if level == 0:
-        raise ValueError("No noise can be found in X to score by. Pass clean images as y.")
-    return level

@@ -1,17 +1,20 @@
 """The synthesis model: an image is a sparse sum of atoms."""
 
+from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import numpy as np
 
-from .._arrays import result_dtype
+from .._arrays import rms
 from .._typing import Array, Shape
 from ..energy.penalties import DeadZone
 from ..learning.models import Model, SynthesisModel
-from ..learning.parameters import Logarithm, Parameters, ZeroMeanFilters
+from ..learning.observation import observe
+from ..learning.parameters import Coordinates, Logarithm, ZeroMeanFilters
+from ..noise.profile import NoiseProfile
 from .docstrings import with_shared_docs
 from .learner import FilterLearner
-from .units import to_noise_units, value_range
 
 
 @with_shared_docs
@@ -36,6 +39,8 @@ class SynthesisDictionaryLearner(FilterLearner):
         The atoms. Each has the axes of an image, so colour and volumes add theirs.
     blur_ : float
         The standard deviation of ``K``, in pixels.
+    n_scales_ : int
+        The number of scales; the components are in their order, finest first.
     %(common_attributes)s
 
     Examples
@@ -54,7 +59,8 @@ class SynthesisDictionaryLearner(FilterLearner):
         n_components: int = 48,
         *,
         smoothing: float = 0.3,
-        filter_size: int = 7,
+        filter_size: int | Shape | str = "auto",
+        n_scales: int | str = "auto",
         init: Any = "dct",
         solver: str = "auto",
         warm_start: bool = False,
@@ -64,6 +70,7 @@ class SynthesisDictionaryLearner(FilterLearner):
         inner_max_iter: int = 5000,
         inner_tol: float = 0.01,
         noise_level: float | str | None = None,
+        noise_model: str = "auto",
         image_shape: Shape | None = None,
         channel_axis: int | None = None,
         spatial_ndim: int = 2,
@@ -74,6 +81,7 @@ class SynthesisDictionaryLearner(FilterLearner):
         self.n_components = n_components
         self.smoothing = smoothing
         self.filter_size = filter_size
+        self.n_scales = n_scales
         self.init = init
         self.solver = solver
         self.warm_start = warm_start
@@ -83,6 +91,7 @@ class SynthesisDictionaryLearner(FilterLearner):
         self.inner_max_iter = inner_max_iter
         self.inner_tol = inner_tol
         self.noise_level = noise_level
+        self.noise_model = noise_model
         self.image_shape = image_shape
         self.channel_axis = channel_axis
         self.spatial_ndim = spatial_ndim
@@ -106,36 +115,41 @@ class SynthesisDictionaryLearner(FilterLearner):
             there. Images are stacked, listed or bare as in ``X``.
         """
         batch = self._read_after_fit(X)
-        return batch.gather(self._for_each(self._code_image, batch.images))
-
-    def _code_image(self, image: Array) -> tuple[Array, bool]:
-        level = self._level_of(image)
-        if level == 0 and value_range([image]) == 0:
-            level = 1.0  # a constant image has no codes, at any level
-        if (scaled := to_noise_units(image, level)) is None:
-            raise ValueError("Codes need a noise level above 0. Set noise_level.")
         model = self._fitted_model()
-        solution = model.solve(scaled[0], self._stopping)
-        codes = np.multiply(
-            model.energy.slopes(solution.x), level, dtype=result_dtype(image)
+        codes = self._solve(partial(self._code_tile, model), model, batch.images)
+        return batch.gather(
+            maps[:, 0] if self.spatial_ndim == 2 else maps for maps in codes
         )
-        return codes[:, 0] if self.spatial_ndim == 2 else codes, solution.converged
 
-    def _start(self, rng: np.random.Generator) -> Parameters:
-        atoms = self._first_components(0.5 * np.prod(self._filter_shape[1:]), rng)
-        model = self._model(atoms, self.blur_ if self._resuming else 2.0)
-        return Parameters(model, {"filters": ZeroMeanFilters(), "blur": Logarithm()})
+    def _code_tile(self, model: Model, tile: Array, levels: Array) -> tuple[Array, bool]:
+        seen = observe(tile, levels, model.sensor)
+        if seen.noise_free.all() and seen.f.any():
+            raise ValueError("Codes need a noise level above 0. Set noise_level.")
+        x, _, converged = model.solve(seen, self._stopping)
+        return np.float64(rms(levels)) * model.energy(seen).slopes(x), converged
+
+    def _start(
+        self, profile: NoiseProfile, rng: np.random.Generator
+    ) -> tuple[Model, dict[str, Coordinates]]:
+        n_scales = self._first_scales(profile)
+        norm = 0.5 * np.prod(self._filter_sizes(n_scales))
+        atoms = self._first_components(norm, n_scales, rng)
+        model = self._model(atoms, self.blur_ if self._resuming else 2.0, n_scales)
+        return model, {"filters": ZeroMeanFilters(), "blur": Logarithm()}
 
     def _keep(self, model: Model) -> None:
         assert isinstance(model, SynthesisModel)
-        self.components_ = self._to_components(model.filters * model.filters[0, 0].size)
+        super()._keep(replace(model, filters=model.filters * model.filters[0, 0].size))
         self.blur_: float = model.blur.item()
 
     def _fitted_model(self) -> Model:
-        return self._model(self._from_components(self.components_), self.blur_)
+        model = self._model(
+            self._from_components(self.components_), self.blur_, self.n_scales_
+        )
+        return replace(model, sensor=self.sensor_)
 
-    def _model(self, atoms: Array, blur: float) -> Model:
+    def _model(self, atoms: Array, blur: float, n_scales: int) -> Model:
         filters = atoms / atoms[0, 0].size  # A = Dᵀ/m, as m patches cover each pixel
         return SynthesisModel(
-            filters, np.ones(1), DeadZone, self.smoothing, np.array([blur])
+            filters, np.ones(1), DeadZone, self.smoothing, n_scales, blur=np.array([blur])
         )

@@ -6,9 +6,11 @@ import numpy as np
 
 from .._arrays import is_collection, rms
 from .._typing import Array
+from .._windows import read
 from .inputs import Batch, read_images
 
 MAX_COMPARED = 2**16  # pixels of one image
+MAX_PAIRS = 1000
 MIN_COMPARED = 100  # in fewer pixels, noise can pass for a change of units
 
 
@@ -49,21 +51,25 @@ def _holds_images(y: Any, X: Any) -> bool:
 def _check_units(noisy: list[Array], clean: list[Array], name: str) -> None:
     """Compare each large pair by itself, and the small ones together."""
     small = []
-    for pair in zip(noisy, clean, strict=True):
-        size = pair[0].size
-        pixels = np.arange(0, size, size // MAX_COMPARED + 1)
-        sample = np.array([image.flat[pixels] for image in pair], np.float64)
-        if size < 10 * MIN_COMPARED:
+    every = len(noisy) // MAX_PAIRS + 1
+    for pair in zip(noisy[::every], clean[::every], strict=True):
+        # Every few pixels along each axis, so that a large image is not copied.
+        n_axes = max(1, sum(size > 1 for size in pair[0].shape[1:]))
+        step = int(np.ceil((pair[0].size / MAX_COMPARED) ** (1 / n_axes)))
+        window = (slice(None, None, step),) * 3
+        sample = np.array([read(image, window).ravel() for image in pair])
+        sample = sample[:, ~np.isnan(sample).any(axis=0)]
+        if sample.shape[1] < 10 * MIN_COMPARED:
             small.append(sample)
         else:
             _check_sample(sample, name)
     if small:
-        _check_sample(np.hstack(small[:: len(small) // 1000 + 1]), name)
+        _check_sample(np.hstack(small), name)
 
 
 def _check_sample(sample: Array, name: str) -> None:
     """Raise if a change of gain and offset explains most of the difference."""
-    scale = np.abs(sample).max()
+    scale = np.abs(sample).max(initial=0)
     if sample.shape[1] < MIN_COMPARED or scale == 0:
         return
     noisy, clean = sample / scale
@@ -77,7 +83,9 @@ def _check_sample(sample: Array, name: str) -> None:
     # Noise in the targets or clipping lowers the gain too, but explains half at most.
     mostly_explained = rms(residual) < 0.65 * rms(difference)
     too_steep = (gain - 2) * spread * np.sqrt(len(clean)) > 6 * rms(residual)
-    if mostly_explained or too_steep:
+    # Real pairs drift a little in exposure, which is no reason to refuse them.
+    is_gross = abs(gain - 1) > 0.15 or abs(difference.mean()) > 4 * rms(residual)
+    if (mostly_explained and is_gross) or too_steep:
         offset = (noisy.mean() - gain * clean.mean()) * scale
         raise ValueError(
             f"X and {name} seem to be in different units: X ≈ {gain:.3g} * {name} "

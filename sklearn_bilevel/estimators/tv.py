@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from .._arrays import rms
 from .._checks import check_number
 from .._typing import Array, Shape
 from ..energy.energy import Solution
@@ -13,12 +14,14 @@ from ..energy.penalties import SmoothLength
 from ..energy.rof import solve_rof
 from ..learning.basis import difference_filters
 from ..learning.models import Model
-from ..learning.parameters import Logarithm, Parameters
+from ..learning.observation import Observation
+from ..learning.parameters import Coordinates, Logarithm
+from ..noise.profile import NoiseProfile
 from .base import BilevelDenoiser
 from .docstrings import with_shared_docs
 
-MIN_LEARNING_SMOOTHING = 0.02  # exact TV has no Hessian; this is near enough to it
-MAX_TILES = 150  # enough to settle one number
+NEARLY_EXACT = 0.02  # the smoothing that stands in for 0 where a gradient is needed
+MAX_TILES = 150  # of a grey image: enough to settle so few parameters
 MAX_RELATIVE_WEIGHT = 10
 
 
@@ -36,7 +39,10 @@ class TVDenoiser(BilevelDenoiser):
         (integers are not rescaled here). A number is used as it is, whatever the noise
         level. ``"auto"`` learns a multiple of the noise level.
     smoothing : float, default=0
-        The ``ε`` above; 0 is the exact model of Rudin, Osher and Fatemi.
+        The ``ε`` above; 0 is the exact model of Rudin, Osher and Fatemi. With a learned
+        sensor or missing pixels, 0 stands for 0.02.
+    spacing : sequence of float, optional
+        The distance between pixels along each spatial axis. Only the ratios count.
     max_iter : int, default=20
         Iterations of L-BFGS on the weight; 0 learns nothing.
     tol : float, default=1e-4
@@ -71,11 +77,13 @@ class TVDenoiser(BilevelDenoiser):
         weight: float | str = "auto",
         *,
         smoothing: float = 0.0,
+        spacing: Sequence[float] | None = None,
         max_iter: int | None = 20,
         tol: float = 1e-4,
         inner_max_iter: int = 5000,
         inner_tol: float = 0.03,
         noise_level: float | str | None = None,
+        noise_model: str = "auto",
         image_shape: Shape | None = None,
         channel_axis: int | None = None,
         spatial_ndim: int = 2,
@@ -85,11 +93,13 @@ class TVDenoiser(BilevelDenoiser):
     ) -> None:
         self.weight = weight
         self.smoothing = smoothing
+        self.spacing = spacing
         self.max_iter = max_iter
         self.tol = tol
         self.inner_max_iter = inner_max_iter
         self.inner_tol = inner_tol
         self.noise_level = noise_level
+        self.noise_model = noise_model
         self.image_shape = image_shape
         self.channel_axis = channel_axis
         self.spatial_ndim = spatial_ndim
@@ -104,40 +114,71 @@ class TVDenoiser(BilevelDenoiser):
     def _check_params(self) -> None:
         super()._check_params()
         check_number("weight", self.weight, allow_zero=True, also=["auto"])
+        self._relative_spacing()
 
     def _check_units(self, images: Sequence[Array]) -> None:
         if self._fixed_weight is None:
             super()._check_units(images)
 
+    @property
+    def _learns(self) -> bool:
+        return super()._learns and self._fixed_weight is None
+
+    def _relative_spacing(self) -> Array:
+        ndim = self._layout.spatial_ndim
+        if self.spacing is None:
+            return np.ones(ndim)
+        if np.shape(self.spacing) != (ndim,):
+            raise ValueError(f"spacing must hold {ndim} numbers; got {self.spacing!r}.")
+        for step in self.spacing:
+            check_number("spacing", step)
+        return np.divide(self.spacing, min(self.spacing))
+
     def _model(self, weight: float) -> Model:
-        filters = difference_filters(self.n_channels_, self.spatial_ndim)
-        return Model(filters, np.array([weight]), SmoothLength, self.smoothing)
+        filters = difference_filters(self.n_channels_, self._relative_spacing())
+        smoothing = self.smoothing or NEARLY_EXACT
+        return Model(filters, np.array([weight]), SmoothLength, smoothing)
 
-    def _start(self, rng: np.random.Generator) -> Parameters:
+    def _start(
+        self, profile: NoiseProfile, rng: np.random.Generator
+    ) -> tuple[Model, dict[str, Coordinates]]:
         model = self._model(0.7 * np.sqrt(self.n_channels_))
-        model = replace(model, smoothing=max(self.smoothing, MIN_LEARNING_SMOOTHING))
-        return Parameters(model, {"weights": Logarithm()})
+        model = replace(model, smoothing=max(model.smoothing, NEARLY_EXACT))
+        return model, {"weights": Logarithm()}
 
-    def _training_options(self, started: float) -> dict[str, Any] | None:
-        if self._fixed_weight is not None:
-            return None
-        return {"solver": "lbfgs", "max_tiles": MAX_TILES}
+    def _training_options(self, started: float) -> dict[str, Any]:
+        cost = self.n_channels_ * (1 if self.spatial_ndim == 2 else 4)
+        return {"solver": "lbfgs", "max_tiles": max(MAX_TILES // cost, 8)}
 
     def _keep(self, model: Model) -> None:
         self.relative_weight_: float = model.weights.item()
         fixed = self._fixed_weight
         self.weight_ = self.relative_weight_ * self.noise_level_ if fixed is None else fixed
 
-    def _level_of(self, image: Array) -> float:
-        # A given weight must act on a noise-free image too, where the level is about 0.
-        level, weight = super()._level_of(image), self._fixed_weight
-        if weight is None:
-            return level
-        return max(level, weight / MAX_RELATIVE_WEIGHT) if weight else 0.0
+    def _fitted_model(self) -> Model:
+        sensor = self.sensor_ if self._fixed_weight is None else None
+        return replace(self._model(self.relative_weight_), sensor=sensor)
 
-    def _restore(self, f: Array, level: float) -> Solution:
+    def _levels(self, images: Sequence[Array]) -> list[Array]:
+        levels, weight = super()._levels(images), self._fixed_weight
+        if weight is None:
+            return levels
+        # A given weight acts alike on all channels, and on a noise-free image too.
+        least = weight / MAX_RELATIVE_WEIGHT
+        return [np.full(len(own), max(rms(own), least) if weight else 0) for own in levels]
+
+    def _weight_at(self, level: float) -> float:
         fixed = self._fixed_weight
-        weight = self.relative_weight_ if fixed is None else fixed / level
-        if self.smoothing == 0:
-            return solve_rof(f, weight, self._stopping)
-        return self._model(weight).solve(f, self._stopping)
+        return fixed / level if fixed else self.relative_weight_
+
+    def _margin(self, model: Model, levels: Array) -> Array:
+        # TV merges pixels into flat regions, which grow with the weight.
+        weight = self._weight_at(levels[0]) / np.sqrt(len(levels))
+        return np.full(3, int((4 + 24 * weight) / (self.spatial_ndim - 1)))
+
+    def _restore(self, model: Model, seen: Observation) -> Solution:
+        weight = self._weight_at(seen.units.max())
+        if self.smoothing == 0 and model.sensor is None and seen.missing is None:
+            spacing = (1, *self._relative_spacing())[-3:]
+            return solve_rof(seen.f, weight, self._stopping, spacing)
+        return super()._restore(replace(model, weights=np.array([weight])), seen)

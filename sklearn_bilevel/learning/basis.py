@@ -47,12 +47,14 @@ def initial_filters(
     return to_filters(coefficients, shape)
 
 
-def difference_filters(n_channels: int, spatial_ndim: int) -> Array:
+def difference_filters(n_channels: int, spacing: Array) -> Array:
     """Return the forward difference along each spatial axis of each channel."""
+    spatial_ndim = len(spacing)
     size = (spatial_ndim - 1, 2, 2)
     filters = np.zeros((n_channels, spatial_ndim, n_channels, *size))
     for channel in range(n_channels):
         filters[channel, :, channel, 0, 0, 0] = -1
         for axis, neighbour in enumerate(np.eye(3, dtype=int)[-spatial_ndim:]):
             filters[channel, axis, channel, *neighbour] = 1
+    filters /= spacing.reshape(-1, 1, 1, 1, 1)
     return filters.reshape(-1, n_channels, *size)

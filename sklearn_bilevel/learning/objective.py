@@ -53,7 +53,7 @@ class Objective:
     def __call__(self, theta: Array, pairs: list[Pair]) -> Evaluation:
         """Evaluate the pairs in parallel, and sum in a fixed order."""
         model = self.parameters.model(theta)
-        shares = np.array([pair.noisy.size for pair in pairs], np.float64)
+        shares = np.array([pair.target.size for pair in pairs], np.float64)
         shares /= shares.sum()
         loss = mse = 0.0
         gradients: Gradients = {}
@@ -75,11 +75,10 @@ class Objective:
         """Return one pair's MSE and its gradient: solve, solve the adjoint, pull back."""
         if monotonic() > self.deadline:
             raise OutOfTimeError
-        solution = model.solve(pair.noisy, self.inner, pair.x)
-        error = model.restore(pair.noisy, solution.x) - pair.target
+        solution = model.solve(pair.seen, self.inner, pair.x)
+        error = model.restore(pair.seen, solution.x) - pair.target
+        error[np.isnan(pair.target)] = 0
         du = 2 * error / error.size
-        start = np.zeros_like(du) if pair.v is None else pair.v
-        v = model.energy.solve_hessian(solution.x, du, start, self.adjoint).x
+        gradients, v = model.pull_back(pair.seen, solution.x, du, self.adjoint, pair.v)
         pair.x, pair.v = solution.x, v
-        gradients = model.pull_back(pair.noisy, solution.x, du, v)
         return _Term(float(np.mean(error**2)), gradients, solution.converged)

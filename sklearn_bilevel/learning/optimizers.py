@@ -66,7 +66,8 @@ def adam(
             step += 1
 
             # A nearly singular Hessian gives a rare, huge gradient: clip it.
-            gradient, norm = evaluation.gradient, np.linalg.norm(evaluation.gradient)
+            gradient = evaluation.gradient
+            norm = float(np.linalg.norm(gradient))
             if norm > 2 * usual_norm > 0:
                 gradient, norm = gradient * (2 * usual_norm / norm), 2 * usual_norm
             usual_norm += (norm - usual_norm) / min(step, 10)

@@ -2,27 +2,33 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from itertools import pairwise, product
+from functools import cached_property
 
 import numpy as np
 
+from .._arrays import rms
 from .._typing import Array
+from .._windows import Window, blurred, choose_tiles, filled, read, survey
+from ..noise.profile import NoiseProfile
+from .models import Model
+from .observation import Observation, observe
 
 # Without targets, f + αn is paired with f - n/α for fresh noise n. Their two noises are
 # independent, so learning is as if from clean targets (Pang et al. 2021, "Recorrupted-
 # to-recorrupted"). A smaller α stays nearer the real noise level, with noisier targets.
 RECORRUPTION = 0.8
 
-BATCH_PATCHES = 4
-MAX_BATCH_PATCHES = 16  # of images that are smaller than a patch
+BATCH_PIXELS = 4 * 48**2
+BATCH_PATCHES = (4, 16)  # at least, and at most
+PATCH_REACHES = 5  # a patch's least side, in distances that the filters see
 
 
 @dataclass
 class Pair:
     """A noisy patch and its target, with the last solutions, to start the next from."""
 
-    noisy: Array
-    target: Array
+    seen: Observation
+    target: Array  # NaN where there is none
     x: Array | None = None
     v: Array | None = None
 
@@ -34,19 +40,21 @@ class TrainingSet:
         self,
         noisy: Sequence[Array],
         clean: Sequence[Array] | None,
-        noise_levels: Array,
+        levels: Array,
+        profile: NoiseProfile,
+        model: Model,
         rng: np.random.Generator,
     ) -> None:
-        self._noisy, self._clean, self._levels, self._rng = noisy, clean, noise_levels, rng
-        areas = np.array([image[0].size for image in noisy]) * (noise_levels > 0)
+        self._noisy, self._clean, self._levels = noisy, clean, levels
+        self._profile, self._sensor, self._rng = profile, model.sensor, rng
+        areas = np.array([image[0].size for image in noisy]) * levels.any(axis=1)
         self._cumulative_areas = np.cumsum(areas)
         self.n_pixels = int(areas.sum())
 
-        is_flat = all(image.shape[1] == 1 for image in noisy)
-        self._patch_side, self._tile_side = (48, 64) if is_flat else (16, 24)
-        full_patch = self._patch_side ** (2 if is_flat else 3)
-        patch = max(np.minimum(x.shape[1:], self._patch_side).prod() for x in noisy)
-        self._batch_size = min(BATCH_PATCHES * full_patch // patch, MAX_BATCH_PATCHES)
+        is_volume = any(image.shape[1] > 1 for image in noisy)
+        self._side = np.maximum(16 if is_volume else 48, PATCH_REACHES * model.reach)
+        patch = max(np.minimum(x.shape[1:], self._side).prod() for x in noisy)
+        self._batch_size = np.clip(BATCH_PIXELS // patch, *BATCH_PATCHES)
         self.batch_pixels = int(self._batch_size * patch)
 
     @property
@@ -55,45 +63,54 @@ class TrainingSet:
         return RECORRUPTION**-2 if self._clean is None else 0.0
 
     def random_batch(self) -> list[Pair]:
-        """Return patches from random places, randomly mirrored."""
+        """Return patches from random places, randomly mirrored and perhaps transposed."""
         pixels = self._rng.integers(self.n_pixels, size=self._batch_size)
         batch = []
         for index in np.searchsorted(self._cumulative_areas, pixels, side="right"):
             shape = np.array(self._noisy[index].shape[1:])
-            size = np.minimum(shape, self._patch_side)
+            size = np.minimum(shape, self._side)
             corner = self._rng.integers(shape - size + 1)
-            mirrored = tuple(1 + np.flatnonzero(self._rng.integers(2, size=3)))
-            window = tuple(map(slice, corner, corner + size))
-            batch.append(self._cut(index, window, mirrored))
+            patches = self._read(index, tuple(map(slice, corner, corner + size)))
+            *mirror, transpose = self._rng.integers(2, size=4)
+            patches = np.flip(patches, tuple(2 + np.flatnonzero(mirror)))
+            if transpose and size[1] == size[2] and self._is_isotropic:
+                patches = patches.swapaxes(3, 4)
+            batch.append(self._pair(np.ascontiguousarray(patches), self._levels[index]))
         return batch
 
     def tiles(self, limit: int | None = None) -> list[Pair]:
         """Return tiles that cover all the images, or ``limit`` of them at random."""
-        windows = [
-            (index, window)
-            for index in np.flatnonzero(self._levels)
-            for window in product(*map(self._stretches, self._noisy[index].shape[1:]))
+        return [
+            self._pair(self._read(index, window), self._levels[index])
+            for index, window in choose_tiles(self._noisy, limit)
         ]
-        chosen = np.sort(self._rng.permutation(len(windows))[:limit])
-        return [self._cut(*windows[k]) for k in chosen]
 
-    def _stretches(self, length: int) -> list[slice]:
-        count = -(-length // self._tile_side)
-        return [slice(*ends) for ends in pairwise(np.arange(count + 1) * length // count)]
+    @cached_property
+    def _is_isotropic(self) -> bool:
+        """Whether rows and columns are alike, in the noise and in the scenes."""
+        tiles = survey(self._noisy)
+        for view in (tiles, [blurred(tile, 1.5) for tile in tiles]):
+            down, across = (
+                rms(np.concatenate([np.diff(tile, axis=axis) for tile in view], axis=None))
+                for axis in (2, 3)
+            )
+            if max(down, across) > 1.25 * min(down, across):
+                return False
+        return True
 
-    def _cut(
-        self, index: int, window: tuple[slice, ...], mirrored: tuple[int, ...] = ()
-    ) -> Pair:
-        def read(images: Sequence[Array]) -> Array:
-            patch = images[index][(slice(None), *window)]
-            return np.flip(patch, mirrored).astype(np.float64, order="C")
+    def _read(self, index: int, window: Window) -> Array:
+        """Return a noisy patch, stacked with its target if it has one."""
+        sources = [self._noisy] if self._clean is None else [self._noisy, self._clean]
+        return np.stack([read(images[index], window) for images in sources])
 
-        noisy, level = read(self._noisy), self._levels[index]
-        offset = noisy.mean(axis=(1, 2, 3), keepdims=True)
-        noisy = (noisy - offset) / level
-        if self._clean is not None:
-            return Pair(noisy, (read(self._clean) - offset) / level)
-        noise, unit = self._rng.standard_normal(noisy.shape), np.hypot(1, RECORRUPTION)
-        return Pair(
-            (noisy + RECORRUPTION * noise) / unit, (noisy - noise / RECORRUPTION) / unit
-        )
+    def _pair(self, patches: Array, levels: Array) -> Pair:
+        noisy, target = patches[0], patches[-1]
+        if self._clean is None:
+            noise = self._rng.standard_normal(noisy.shape) * levels.reshape(-1, 1, 1, 1)
+            noise *= self._profile.relative_noise(filled(noisy))
+            noisy, target = noisy + RECORRUPTION * noise, noisy - noise / RECORRUPTION
+            levels = levels * np.hypot(1, RECORRUPTION)
+        seen = observe(noisy, levels, self._sensor)
+        target = (target - seen.offsets) / seen.units
+        target[np.isnan(noisy).all(axis=(1, 2, 3))] = np.nan  # nothing to predict it from
+        return Pair(seen, target)

@@ -1,7 +1,8 @@
 """A model's learned fields as one unconstrained vector, and the chain rule back to it."""
 
 from dataclasses import replace
-from typing import Protocol
+from operator import attrgetter
+from typing import Any, Protocol
 
 import numpy as np
 
@@ -21,6 +22,36 @@ class Coordinates(Protocol):
 
     def pull_back(self, theta: Array, gradient: Array) -> Array:
         """Turn a gradient by the value into one by the coordinates."""
+
+
+class Plain:
+    """Numbers as they are, in steps of ``unit``."""
+
+    def __init__(self, unit: float = 1.0) -> None:
+        self._unit = unit
+
+    def encode(self, value: Array) -> Array:
+        return value.ravel() / self._unit
+
+    def decode(self, theta: Array, like: Array) -> Array:
+        return self._unit * theta.reshape(like.shape)
+
+    def pull_back(self, theta: Array, gradient: Array) -> Array:
+        return self._unit * gradient.ravel()
+
+
+class FixedMeanFilters:
+    """Filters whose response to a constant image stays as it is."""
+
+    def encode(self, value: Array) -> Array:
+        return to_coefficients(value).ravel()
+
+    def decode(self, theta: Array, like: Array) -> Array:
+        means = like.mean(axis=(2, 3, 4), keepdims=True)
+        return means + to_filters(theta.reshape(len(like), -1), like.shape[1:])
+
+    def pull_back(self, theta: Array, gradient: Array) -> Array:
+        return self.encode(gradient)
 
 
 class Logarithm:
@@ -66,22 +97,32 @@ class ZeroMeanFilters:
         return np.exp(log_norms), directions / lengths, lengths
 
 
+SENSOR_COORDINATES: dict[str, Coordinates] = {
+    "sensor.log_noise": Plain(),
+    "sensor.shifts": Plain(0.1),
+    "sensor.filters": FixedMeanFilters(),
+}
+
+
 class Parameters:
-    """The vector ``θ`` of all that is learned; the model's other fields stay as given."""
+    """The vector ``θ`` of all that is learned; the model's other fields stay as given.
+
+    A learned field is named by its path from the model, such as ``"sensor.shifts"``.
+    """
 
     def __init__(self, model: Model, learned: dict[str, Coordinates]) -> None:
         self.start, self._learned = model, learned
-        parts = [learned[name].encode(getattr(model, name)) for name in learned]
+        parts = [learned[name].encode(attrgetter(name)(model)) for name in learned]
         self._ends = np.cumsum([len(part) for part in parts])[:-1]
         self.initial = np.concatenate(parts)
 
     def model(self, theta: Array) -> Model:
         """Return the model at ``θ``."""
-        fields: dict = {
-            name: self._learned[name].decode(part, getattr(self.start, name))
-            for name, part in self._parts(theta)
-        }
-        return replace(self.start, **fields)
+        model = self.start
+        for name, part in self._parts(theta):
+            value = self._learned[name].decode(part, attrgetter(name)(model))
+            model = _replace_at(model, name, value)
+        return model
 
     def pull_back(self, theta: Array, gradients: Gradients) -> Array:
         """Turn gradients by the model's fields into one by ``θ``."""
@@ -93,3 +134,9 @@ class Parameters:
 
     def _parts(self, theta: Array) -> list[tuple[str, Array]]:
         return list(zip(self._learned, np.split(theta, self._ends), strict=True))
+
+
+def _replace_at(owner: Any, path: str, value: Array) -> Any:
+    name, _, rest = path.partition(".")
+    field = _replace_at(getattr(owner, name), rest, value) if rest else value
+    return replace(owner, **{name: field})

@@ -12,7 +12,7 @@ from ..energy.energy import Stopping
 from . import optimizers
 from .models import Model
 from .objective import Evaluation, Objective
-from .pairs import TrainingSet
+from .pairs import BATCH_PIXELS, TrainingSet
 from .parameters import Parameters
 
 LBFGS_ITERATIONS = 100
@@ -86,7 +86,7 @@ class Training:
         return Outcome(parameters.model(theta), curve, unconverged)
 
     def _default_steps(self, parameters: Parameters, data: TrainingSet) -> int:
-        steps = ADAM_EPOCHS * data.n_pixels / data.batch_pixels
+        steps = ADAM_EPOCHS * data.n_pixels / max(data.batch_pixels, BATCH_PIXELS)
         if self.deadline == np.inf:
             work = data.batch_pixels * len(parameters.initial)
             steps = min(steps, ADAM_STEPS, ADAM_WORK / work)

@@ -1,11 +1,14 @@
 """The energy against its definition, written out with explicit matrices."""
 
+from dataclasses import replace
+
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
 from scipy import ndimage, optimize
 
 from sklearn_bilevel.energy.energy import Energy, Stopping
+from sklearn_bilevel.energy.metric import Metric
 from sklearn_bilevel.energy.penalties import DeadZone, Log, SmoothL1, SmoothLength
 
 EPS = 0.3
@@ -40,6 +43,23 @@ def test_minimizer_matches_scipy(problem):
     assert solution.converged
     assert solution.x.dtype == np.float64
     assert_allclose(solution.x.ravel(), expected, atol=1e-5)
+
+
+def test_a_metric_matches_its_explicit_matrix(problem, rng):
+    energy, f, value = problem
+    gains, kernel = rng.uniform(0.7, 1.5, SHAPE), 0.1 * rng.normal(size=(3, 3))
+    gains[..., 2, 3], kernel[1, 1] = 0, 1
+    b = 0.1 * gains * rng.normal(size=SHAPE)
+
+    def weighted(x):
+        d = x.reshape(SHAPE) - f
+        white = ndimage.correlate((gains * d)[0, 0], kernel)
+        return value(x) + (np.sum(white**2) - np.sum(d**2)) / 2 - b.ravel() @ x
+
+    energy = replace(energy, metric=Metric(gains, kernel.reshape(1, 1, 1, 3, 3)))
+    x = energy.minimize(f, f, Stopping(1e-10, 1000), b).x.ravel()
+    slopes = [weighted(x + step) - weighted(x - step) for step in 1e-5 * np.eye(x.size)]
+    assert_allclose(np.divide(slopes, 2e-5), 0, atol=1e-5)
 
 
 def test_coarse_solve_is_float32_and_within_its_tolerance(problem):

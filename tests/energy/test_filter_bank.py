@@ -16,28 +16,37 @@ def random_case(seed, dtype=np.float64):
     channels = rng.integers(1, 4)
     image = rng.normal(size=(channels, *rng.integers(1, [4, 12, 40])))
     filters = rng.normal(size=(rng.integers(1, 20), channels, *rng.integers(1, [4, 8, 8])))
-    return image.astype(dtype), filters
+    return image.astype(dtype), filters, int(rng.integers(1, 4))
 
 
-def reference_responses(image, filters):
-    margins = [(0, 0)] + [((k - 1) // 2, k // 2) for k in filters.shape[2:]]
-    padded = np.pad(image, margins, "symmetric")
-    return np.array([signal.correlate(padded, f, "valid")[0] for f in filters])
+def reference_responses(image, filters, n_scales):
+    maps = []
+    for index, taps in enumerate(filters):
+        step, sizes = 2 ** (index * n_scales // len(filters)), taps.shape[1:]
+        dilated = np.zeros((len(taps), *(step * (k - 1) + 1 for k in sizes)))
+        dilated[:, ::step, ::step, ::step] = taps
+        margins = [(0, 0)] + [((k - 1) // 2 * step, k // 2 * step) for k in sizes]
+        maps.append(
+            signal.correlate(np.pad(image, margins, "symmetric"), dilated, "valid")[0]
+        )
+    return np.array(maps)
 
 
 @pytest.mark.parametrize("dtype", [np.float32, np.float64])
 @pytest.mark.parametrize("seed", range(20))
 def test_responses_match_scipy(seed, dtype):
-    image, filters = random_case(seed, dtype)
-    maps = fb.as_maps(fb.analyze(fb.make_bank(filters, image), image.ravel()), image.shape)
-    expected = reference_responses(image.astype(float), filters)
+    image, filters, n_scales = random_case(seed, dtype)
+    maps = fb.as_maps(
+        fb.analyze(fb.make_bank(filters, image, n_scales), image.ravel()), image.shape
+    )
+    expected = reference_responses(image.astype(float), filters, n_scales)
     assert_allclose(maps, expected, atol=2000 * np.finfo(dtype).eps)
 
 
 @pytest.mark.parametrize("seed", range(20))
 def test_synthesis_is_the_adjoint_of_analysis(seed, rng):
-    image, filters = random_case(seed)
-    bank = fb.make_bank(filters, image)
+    image, filters, n_scales = random_case(seed)
+    bank = fb.make_bank(filters, image, n_scales)
     responses = fb.analyze(bank, image.ravel())
     codes = rng.normal(size=responses.shape)  # also in lanes that are not pixels
     padded, back = fb.new_padded(bank), np.zeros(image.size)
@@ -49,10 +58,10 @@ def test_synthesis_is_the_adjoint_of_analysis(seed, rng):
 
 @pytest.mark.parametrize("seed", range(10))
 def test_filter_gradient_is_the_adjoint_in_the_filters(seed, rng):
-    image, filters = random_case(seed)
-    responses = reference_responses(image, filters)
+    image, filters, n_scales = random_case(seed)
+    responses = reference_responses(image, filters, n_scales)
     maps = rng.normal(size=responses.shape)
-    gradient = fb.filter_gradient(maps, image, filters.shape)
+    gradient = fb.filter_gradient(maps, image, filters.shape, n_scales)
     assert_allclose(np.vdot(gradient, filters), np.vdot(maps, responses), rtol=1e-10)
 
 

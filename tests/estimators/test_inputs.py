@@ -154,8 +154,7 @@ BAD_DATA = {
     "a stack of images has 3 axes": lambda X, y: (X[None], None),
     "X contains .*infinity": lambda X, y: (spoiled(X, np.inf), y),
     "y contains .*infinity": lambda X, y: (X, spoiled(y, -np.inf)),
-    "NaN": lambda X, y: (spoiled(X, np.nan), y),
-    "masked": lambda X, y: (np.ma.masked_greater(X, 200), y),
+    "no pixel that is measured": lambda X, y: (np.nan * X, y),
     "Complex": lambda X, y: (X * 1j, y),
     "X is empty": lambda X, y: ([], None),
     r"X\[1\] is empty": lambda X, y: ([X[0], X[1, :0]], None),
@@ -187,6 +186,11 @@ def test_clipped_noise_and_noisy_targets_are_not_a_change_of_units(level, clean)
         assert TVDenoiser(max_iter=0).fit(X, y).noise_level_ > level / 3
 
 
+def test_a_slight_drift_in_exposure_is_not_a_change_of_units(clean):
+    noisy = add_noise(1.02 * clean, 1, random_state=0)
+    assert TVDenoiser(max_iter=0).fit(noisy, clean).noise_level_ > 1
+
+
 @pytest.mark.parametrize("factor", [1 / 255, 257])
 def test_other_units_after_fit_need_a_noise_level(model, noisy, factor):
     expected = model.transform(noisy)
@@ -207,8 +211,11 @@ BAD_PARAMETERS = {
     "inner_max_iter": [0],
     "inner_tol": [0],
     "n_jobs": [0, 1.5],
-    "n_components": [0, True],
-    "filter_size": [0, 1, 2.5],
+    "noise_model": ["poisson"],
+    "n_scales": [0, 5],
+    "spacing": [(1,), (1, 0), 2],
+    "n_components": [0, True, 10**9],
+    "filter_size": [0, 1, 2.5, 10**5, (3, 3, 3), (1, 1)],
     "solver": ["sgd"],
     "init": ["zeros", np.ones((2, 2)), np.ones((8, 3, 3))],
     "max_time": [0],
@@ -222,6 +229,12 @@ def test_bad_parameters_are_named(make, noisy, clean):
         for value in BAD_PARAMETERS[name]:
             with pytest.raises(ValueError, match=name):
                 make(**{name: value}).fit(noisy, clean)
+
+
+def test_filters_past_the_limits_are_refused_before_any_is_made(rng):
+    model = AnalysisOperatorLearner(filter_size=31, spatial_ndim=3)
+    with pytest.raises(ValueError, match="exceed the limits"):
+        model.fit(rng.normal(size=(1, 8, 8, 8)))
 
 
 def test_a_solve_that_does_not_converge_warns(make, model, noisy, clean):

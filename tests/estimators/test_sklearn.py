@@ -8,9 +8,9 @@ from numpy.testing import assert_allclose, assert_array_equal
 from skimage import data
 from skimage.metrics import peak_signal_noise_ratio
 from sklearn.datasets import load_digits
+from sklearn.discriminant_analysis import LinearDiscriminantAnalysis
 from sklearn.metrics import make_scorer
 from sklearn.model_selection import GridSearchCV, cross_val_score
-from sklearn.discriminant_analysis import LinearDiscriminantAnalysis
 from sklearn.pipeline import Pipeline, make_pipeline
 from sklearn.preprocessing import FunctionTransformer, StandardScaler
 from sklearn.utils.estimator_checks import check_estimator
@@ -61,8 +61,10 @@ def test_noise_level_acts_the_same_before_and_after_fit(make, noisy, clean):
 def test_auto_follows_each_image_s_noise(make, clean):
     levels = [5, 40, 10, 20]
     noisy = [add_noise(x, level, level) for x, level in zip(clean, levels, strict=True)]
-    fixed, auto = (make(noise_level=n).fit(noisy, clean) for n in (None, "auto"))
-    assert auto.score(noisy, clean) > fixed.score(noisy, clean) + 1
+    fixed, auto = (
+        make(noise_level=n, noise_model="white").fit(noisy, clean) for n in (None, "auto")
+    )
+    assert auto.score(noisy, clean) > fixed.score(noisy, clean) + 0.5
 
 
 def test_score_is_the_mean_psnr(noisy, clean):

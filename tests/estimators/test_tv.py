@@ -47,6 +47,17 @@ def test_channels_share_one_length(smoothing):
     assert_allclose(denoise(step[..., None] * colour, **params), expected, atol=2e-3)
 
 
+@pytest.mark.parametrize("smoothing", [0, 1e-4])
+@pytest.mark.parametrize("axis", range(3))
+def test_a_step_across_wide_voxels_costs_less(axis, smoothing):
+    spacing = (2.0, 0.5, 1.0)
+    step = np.moveaxis(np.tile(np.repeat([0.0, 10.0], 5), (2, 2, 1)), -1, axis)
+    params = {"weight": 2, "smoothing": smoothing, "inner_tol": 1e-3, "spatial_ndim": 3}
+    move = 2 / 5 * min(spacing) / spacing[axis]
+    expected = np.where(step, 10 - move, move)
+    assert_allclose(denoise(step, spacing=spacing, **params), expected, atol=2e-3)
+
+
 def test_smoothing_is_in_noise_levels(rng):
     image = 5 * rng.normal(size=(5, 6))
 

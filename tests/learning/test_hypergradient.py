@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
@@ -7,8 +9,16 @@ from sklearn_bilevel.energy.penalties import DeadZone, Log, SmoothL1, SmoothLeng
 from sklearn_bilevel.learning.basis import difference_filters, initial_filters
 from sklearn_bilevel.learning.models import Model, SynthesisModel
 from sklearn_bilevel.learning.objective import Objective
+from sklearn_bilevel.learning.observation import observe
 from sklearn_bilevel.learning.pairs import Pair
-from sklearn_bilevel.learning.parameters import Logarithm, Parameters, ZeroMeanFilters
+from sklearn_bilevel.learning.parameters import (
+    SENSOR_COORDINATES,
+    Logarithm,
+    Parameters,
+    ZeroMeanFilters,
+)
+from sklearn_bilevel.learning.sensor import Sensor
+from sklearn_bilevel.noise.profile import N_KNOTS, NoiseProfile
 
 LAYOUTS = {  # the shapes of an image and of a filter
     "grey": ((1, 1, 7, 9), (1, 1, 3, 3)),
@@ -18,32 +28,41 @@ LAYOUTS = {  # the shapes of an image and of a filter
 }
 
 
-def make_parameters(kind, shape, rng):
-    filters, learned = (
-        initial_filters("random", 3, shape, rng),
-        {"filters": ZeroMeanFilters()},
-    )
+def make_model(kind, shape, n_scales, rng):
+    filters = initial_filters("random", 3, shape, rng)
+    learned = {"filters": ZeroMeanFilters()}
     if kind == "l1":
-        return Parameters(Model(0.3 * filters, np.ones(3), SmoothL1, 0.1), learned)
+        return Model(0.3 * filters, np.ones(3), SmoothL1, 0.1, n_scales), learned
     if kind == "log":
-        model = Model(filters, rng.uniform(0.2, 0.5, 3), Log, 0.1)
-        return Parameters(model, learned | {"weights": Logarithm()})
+        model = Model(filters, rng.uniform(0.2, 0.5, 3), Log, 0.1, n_scales)
+        return model, learned | {"weights": Logarithm()}
     if kind == "synthesis":
-        model = SynthesisModel(2 * filters, np.ones(1), DeadZone, 0.5, np.array([1.2]))
-        return Parameters(model, learned | {"blur": Logarithm()})
-    differences = difference_filters(shape[0], 2 if shape[1] == 1 else 3)
-    model = Model(differences, np.array([0.6]), SmoothLength, 0.1)
-    return Parameters(model, {"weights": Logarithm()})
+        prior = (2 * filters, np.ones(1), DeadZone, 0.5, n_scales)
+        return SynthesisModel(*prior, blur=np.array([1.2])), learned | {"blur": Logarithm()}
+    differences = difference_filters(shape[0], np.array([2, 1, 1.5])[shape[1] == 1 :])
+    return Model(differences, np.array([0.6]), SmoothLength, 0.1), {"weights": Logarithm()}
 
 
-@pytest.mark.parametrize("exponent", [1, 0.5])
+@pytest.mark.parametrize("instrument", [False, True])
 @pytest.mark.parametrize("layout", LAYOUTS)
 @pytest.mark.parametrize("kind", ["l1", "log", "synthesis", "tv"])
-def test_every_coordinate_matches_finite_differences(kind, layout, exponent, rng):
+def test_every_coordinate_matches_finite_differences(kind, layout, instrument, rng):
+    """An instrument adds a sensor, a second scale, missing pixels and the other loss."""
     image_shape, filter_shape = LAYOUTS[layout]
-    parameters = make_parameters(kind, filter_shape, rng)
+    model, learned = make_model(kind, filter_shape, 2 if instrument else 1, rng)
     targets = rng.normal(size=(2, *image_shape))
-    pairs = [Pair(target + rng.normal(size=image_shape), target) for target in targets]
+    noisy, levels = targets + rng.normal(size=targets.shape), np.ones(image_shape[0])
+    if instrument:
+        knots = np.outer(levels, np.linspace(-1, 1, N_KNOTS))
+        profile = NoiseProfile(levels, knots, np.exp(knots / 2), False, False)
+        sensor = Sensor.initial(profile, 2 if image_shape[1] == 1 else 3)
+        model, learned = replace(model, sensor=sensor), learned | SENSOR_COORDINATES
+        noisy[0, 0, 0, 1, 1] = targets[1, 0, 0, 1, 2] = np.nan
+    pairs = [
+        Pair(observe(f, levels, model.sensor), g)
+        for f, g in zip(noisy, targets, strict=True)
+    ]
+    parameters, exponent = Parameters(model, learned), 0.5 if instrument else 1
     tight = Stopping(1e-12, 2000)
     objective = Objective(parameters, exponent, tight, tight)
     theta = parameters.initial + 0.05 * rng.normal(size=parameters.initial.shape)

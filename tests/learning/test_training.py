@@ -1,4 +1,6 @@
+import _thread
 import itertools
+import threading
 
 import numpy as np
 import pytest
@@ -11,7 +13,10 @@ from sklearn_bilevel import (
     TVDenoiser,
     add_noise,
 )
+from sklearn_bilevel.energy.penalties import SmoothL1
+from sklearn_bilevel.learning.models import Model
 from sklearn_bilevel.learning.pairs import TrainingSet
+from sklearn_bilevel.noise.profile import NoiseProfile
 
 LEARNERS = {
     "l1": AnalysisOperatorLearner,
@@ -102,17 +107,40 @@ def test_only_verbose_shows_a_bar_with_the_psnr(make, noisy, clean, capsys):
     assert 20 < float(last.split("PSNR")[1].split()[0]) < 35
 
 
+def test_an_interrupt_ends_the_fit_and_keeps_the_last_model(noisy, clean, monkeypatch):
+    model = AnalysisOperatorLearner(8, max_iter=2, n_jobs=2).fit(noisy, clean)
+    before, steps, next_batch = (
+        model.components_,
+        itertools.count(),
+        TrainingSet.random_batch,
+    )
+
+    def interrupting(self):
+        if next(steps) == 3:
+            threading.Thread(target=_thread.interrupt_main).start()
+        return next_batch(self)
+
+    monkeypatch.setattr(TrainingSet, "random_batch", interrupting)
+    with pytest.raises(KeyboardInterrupt):
+        model.set_params(max_iter=1000).fit(noisy, clean)
+    assert next(steps) < 50
+    assert model.components_ is before
+
+
+def training_set(noisy, clean, level, rng):
+    profile = NoiseProfile(np.array([level]), None, None, True, False)
+    model = Model(np.ones((1, 1, 1, 3, 3)), np.ones(1), SmoothL1, 0.1)
+    return TrainingSet(noisy, clean, np.full((len(noisy), 1), level), profile, model, rng)
+
+
 def test_tiles_cover_every_pixel_once(rng):
     images = [rng.normal(size=(1, 1, *shape)) for shape in [(130, 65), (3, 200)]]
-    targets = [2 * image for image in images]
-    tiles = TrainingSet(images, targets, np.ones(2), rng).tiles()
-    seen = np.concatenate([(tile.target - tile.noisy).ravel() for tile in tiles])
+    tiles = training_set(images, [2 * image for image in images], 1.0, rng).tiles()
+    seen = np.concatenate([tile.target - tile.seen.f for tile in tiles], axis=None)
     assert_allclose(np.sort(seen), np.sort(np.concatenate(images, axis=None)), atol=1e-12)
 
 
 def test_recorrupted_pairs_have_unit_noise_that_the_targets_do_not_share(rng):
-    pairs = TrainingSet([3 * rng.normal(size=(1, 1, 512, 512))], None, np.array([3.0]), rng)
-    inputs, targets = np.hstack(
-        [[t.noisy.ravel(), t.target.ravel()] for t in pairs.tiles()]
-    )
-    assert_allclose(np.cov(inputs, targets), np.diag([1, pairs.target_variance]), atol=0.02)
+    pairs = training_set([3 * rng.normal(size=(1, 1, 512, 512))], None, 3.0, rng)
+    covariances = [np.cov(t.seen.f.ravel(), t.target.ravel()) for t in pairs.tiles()]
+    assert_allclose(np.mean(covariances, 0), np.diag([1, pairs.target_variance]), atol=0.02)

@@ -1,0 +1,77 @@
+"""Cutting ``(channels, depth, height, width)`` images into windows, and reading those."""
+
+from collections.abc import Sequence
+from itertools import pairwise, product
+
+import numpy as np
+from scipy import ndimage
+
+from ._typing import Array, Shape
+
+Window = tuple[slice, ...]  # over the spatial axes
+
+SURVEY_VALUES, SURVEY_TILES = 2**20, 2000
+
+
+def read(image: Array, window: Window) -> Array:
+    """Return a float64 copy of a window, with NaN where there is no measurement."""
+    return np.ma.filled(image[:, *window].astype(np.float64, order="C"), np.nan)
+
+
+def cover(shape: Shape, side: int | Array) -> list[Window]:
+    """Return the fewest near-equal windows that cover a shape and fit in ``side``."""
+    counts = -(-np.array(shape) // side)
+    stretches = [
+        [slice(*ends) for ends in pairwise(size * k // count for k in range(count + 1))]
+        for size, count in zip(shape, counts.tolist(), strict=True)
+    ]
+    return list(product(*stretches))
+
+
+def tile_side(images: Sequence[Array]) -> int:
+    """Return the side of a tile that is quick to solve, yet mostly not border."""
+    return 64 if all(image.shape[1] == 1 for image in images) else 24
+
+
+def choose_tiles(images: Sequence[Array], limit: int | None) -> list[tuple[int, Window]]:
+    """Return the image number and window of every tile, or of a fixed random few."""
+    side = tile_side(images)
+    counts = np.prod(-(-np.array([image.shape[1:] for image in images]) // side), axis=1)
+    ends = np.cumsum(counts)
+    size = min(limit or ends[-1], ends[-1])
+    chosen = np.sort(np.random.default_rng(0).choice(ends[-1], size, replace=False))
+    owners, tiles = np.searchsorted(ends, chosen, side="right"), []
+    for index in np.unique(owners).tolist():
+        windows = cover(images[index].shape[1:], side)
+        tiles += [(index, windows[k - ends[index]]) for k in chosen[owners == index]]
+    return tiles
+
+
+def survey(images: Sequence[Array]) -> list[Array]:
+    """Read a bounded sample of tiles, which depends only on the images' shapes."""
+    side = tile_side(images)
+    size = np.mean([len(x) * np.minimum(x.shape[1:], side).prod() for x in images[:100]])
+    limit = int(np.clip(SURVEY_VALUES / size, 16, SURVEY_TILES))
+    return [read(images[index], window) for index, window in choose_tiles(images, limit)]
+
+
+def filled(tile: Array) -> Array:
+    """Return a tile with each NaN replaced by a smooth guess from its surroundings."""
+    if not (missing := np.isnan(tile)).any():
+        return tile
+    tile = np.where(missing, 0, tile)
+    for channel, holes in zip(tile, missing, strict=True):
+        if holes.any() and not holes.all():
+            nearest = ndimage.distance_transform_edt(
+                holes, return_distances=False, return_indices=True
+            )
+            channel[:] = channel[tuple(nearest)]
+            for width in (4, 2, 1):
+                channel[holes] = blurred(channel, width)[holes]
+    return tile
+
+
+def blurred(image: Array, width: float) -> Array:
+    """Return a Gaussian blur along the last three axes."""
+    axes = [axis for axis in range(image.ndim)[-3:] if image.shape[axis] > 1]
+    return ndimage.gaussian_filter(image, width, truncate=3, axes=axes)

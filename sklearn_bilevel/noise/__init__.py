@@ -1,0 +1,1 @@
+"""Making noise, and describing the noise in a set of images."""

@@ -1,0 +1,183 @@
+"""Estimating noise from noisy images alone, in the blocks where the scene is flattest.
+
+A block is always chosen by values that are independent of those it is measured by. Its
+own variance would find the luckiest noise, not the flattest scene.
+"""
+
+from collections.abc import Sequence
+from functools import reduce
+from itertools import pairwise
+from typing import NamedTuple
+
+import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
+from scipy import fft
+
+from .._arrays import rms
+from .._typing import Array
+from .._windows import survey
+from .profile import N_KNOTS, SPREAD_LIMITS, NoiseProfile, place_knots
+
+BLOCK_SIZE = 8
+MAX_BLOCKS = 16_000
+MIN_BLOCKS = 100  # fewer give too noisy an estimate
+FLAT_SHARE = 0.04
+N_STRATA = 8  # of brightness
+LARGE_IMAGE = 128**2  # enough pixels for an estimate of its own
+MAX_APART = 8
+
+
+class _Channel(NamedTuple):
+    level: float
+    knots: Array
+    spreads: Array = np.ones(N_KNOTS)
+    is_correlated: bool = False
+
+
+class _Samples(NamedTuple):
+    """One entry for each block."""
+
+    brightness: Array
+    busyness: Array  # the variance that a block is chosen by
+    variance: Array  # the one that it is measured by
+
+    def take(self, indices: Array) -> "_Samples":
+        return _Samples(*(values[indices] for values in self))
+
+    def flattest(self, at_least: int = MIN_BLOCKS) -> "_Samples":
+        """Return the flattest few, and all that are no busier than their noise alone."""
+        order = np.argsort(self.busyness, kind="stable")
+        few = max(at_least, int(FLAT_SHARE * len(order)))
+        quiet = np.count_nonzero(self.busyness <= self.variance[order[:few]].mean())
+        return self.take(order[: max(few, quiet)])
+
+
+def estimate_noise(images: Sequence[Array]) -> NoiseProfile:
+    """Describe the noise that images share."""
+    profile = _estimate_together(images)
+    large = [image for image in images if image[0].size >= LARGE_IMAGE]
+    if len(large) < 2:
+        return profile
+    # If images differ in gain, the flattest blocks all come from the quietest of them.
+    chosen = large[:: -(-len(large) // MAX_APART)]
+    apart = np.array([_estimate_together([image]).levels for image in chosen])
+    differ = np.median(apart, axis=0) > 1.1 * profile.levels
+    return profile._replace(
+        levels=np.where(differ, list(map(rms, apart.T)), profile.levels)
+    )
+
+
+def _estimate_together(images: Sequence[Array]) -> NoiseProfile:
+    channels = [_estimate_channel(tiles) for tiles in zip(*survey(images), strict=True)]
+    levels, knots, spreads, correlated = map(np.array, zip(*channels, strict=True))
+    is_white = not correlated.any() and np.all(spreads == 1)
+    return NoiseProfile(levels, knots, spreads, bool(is_white), bool(correlated.any()))
+
+
+def _estimate_channel(tiles: Sequence[Array]) -> _Channel:
+    blocks = _sample_blocks(tiles, BLOCK_SIZE, MAX_BLOCKS)
+    blocks = blocks[np.ptp(blocks, axis=(1, 2)) > 0]
+    if not len(blocks):
+        return _Channel(0.0, np.zeros(N_KNOTS))
+    offset, scale = blocks.min(), np.ptp(blocks)
+    blocks = (blocks - offset) / scale
+    everywhere = blocks.mean(axis=(1, 2))
+    knots = place_knots(everywhere)
+
+    quads = (_sample_blocks(tiles, 2 * BLOCK_SIZE, MAX_BLOCKS // 4) - offset) / scale
+    correlated = _measure_correlated(quads)
+    samples = _measure_white(blocks) if correlated is None else correlated
+
+    level, spreads = np.sqrt(samples.flattest().variance.mean()), np.ones(N_KNOTS)
+    if level < 1e-12:
+        level = 0.0
+    elif (line := _variance_by_brightness(samples)) is not None:
+        level = np.sqrt(np.polyval(line, everywhere).clip(level**2 / 4).mean())
+        spreads = np.sqrt(np.polyval(line, knots).clip(0)) / level
+    spreads = spreads.clip(*SPREAD_LIMITS)
+    return _Channel(scale * level, offset + scale * knots, spreads, correlated is not None)
+
+
+def _sample_blocks(tiles: Sequence[Array], size: int, limit: int) -> Array:
+    """Return about ``limit`` whole blocks of the planes; smaller, if they cannot fit."""
+    shapes = [(min(tile.shape[1], size), min(tile.shape[2], size)) for tile in tiles]
+    shape = max(shapes, key=lambda shape: shape[0] * shape[1])
+    tiles = [tile for tile, own in zip(tiles, shapes, strict=True) if own == shape]
+    step = max(3, round(np.sqrt(sum(tile.size for tile in tiles) / limit)))
+    windows = [sliding_window_view(t, shape, axis=(1, 2))[:, ::step, ::step] for t in tiles]
+    blocks = np.concatenate([window.reshape(-1, *shape) for window in windows])
+    return blocks[~np.isnan(blocks).any(axis=(1, 2))]
+
+
+def _unclipped(blocks: Array) -> Array:
+    """Leave out padding and saturation, which look flat, if enough blocks remain."""
+    view = np.asfortranarray(blocks)  # reductions then run along all the blocks at once
+    inside = (view.min(axis=(1, 2)) > 0) & (view.max(axis=(1, 2)) < 1)
+    for axis in (1, 2):  # padding in mid-range shows as a constant row or column
+        inside &= np.all(np.ptp(view, axis=axis) > 0, axis=1)
+    return blocks[inside] if inside.sum() >= MIN_BLOCKS else blocks
+
+
+def _measure_white(blocks: Array) -> _Samples:
+    """Measure each block in its weakest components, and judge it by the others."""
+    blocks = _unclipped(blocks)
+    spectra = fft.dctn(blocks, axes=(1, 2), norm="ortho").reshape(len(blocks), -1)
+    frequency = reduce(np.add.outer, [np.arange(n) / n for n in blocks.shape[1:]])
+    spectra = spectra[:, np.argsort(frequency, axis=None, kind="stable")[1:]]
+    if len(spectra) >= 4 * spectra.shape[1]:  # enough to improve on the DCT
+        # Each half takes the other's principal axes, which its own noise has not bent.
+        halves = np.array_split(spectra, 2)
+        axes = [np.linalg.eigh(half.T @ half).eigenvectors[:, ::-1] for half in halves]
+        spectra = np.vstack([halves[0] @ axes[1], halves[1] @ axes[0]])
+    busy, quiet = np.split(spectra**2, [int(0.7 * spectra.shape[1])], axis=1)
+    busyness = busy.sum(axis=1) / max(busy.shape[1], 1)
+    return _Samples(blocks.mean(axis=(1, 2)), busyness, quiet.mean(axis=1))
+
+
+def _measure_correlated(quads: Array) -> _Samples | None:
+    """Measure blocks in full and judge them by their neighbours; None for white noise.
+
+    Correlated noise has no weak components to be measured by. It shows as a spectrum that
+    still falls at the highest frequencies, yet is not steep at the lowest as texture is.
+    """
+    if quads.shape[1:] != (2 * BLOCK_SIZE,) * 2 or len(quads) < 10 * MIN_BLOCKS:
+        return None
+    quads = _unclipped(quads).reshape(-1, 2, BLOCK_SIZE, 2, BLOCK_SIZE)
+    busyness = quads.var(axis=(2, 4)).reshape(-1, 4)[:, 1:].mean(axis=1)
+    blocks = quads[:, 0, :, 0]
+    power = fft.dctn(blocks, axes=(1, 2), norm="ortho") ** 2
+    flat = power[np.argsort(busyness, kind="stable")[: max(MIN_BLOCKS, len(power) // 12)]]
+    radius = np.hypot(*np.indices(flat.shape[1:]))
+    lowest, low, high, highest = (
+        np.median(flat[:, (inner < radius) & (radius <= outer)].mean(axis=1))
+        for inner, outer in pairwise([0, 2.3, 4.5, 7, np.inf])
+    )
+    # Compression can leave the highest frequencies with nothing but the pixels' rounding.
+    steps = np.diff(np.unique(blocks))
+    only_rounding = steps.size > 0 and highest < min(steps.min() ** 2, lowest / 10)
+    is_falling = high > 1.7 * highest and lowest * highest**2 < low * high**2
+    if not (only_rounding or is_falling):
+        return None
+    return _Samples(blocks.mean(axis=(1, 2)), busyness, blocks.var(axis=(1, 2), ddof=1))
+
+
+def _variance_by_brightness(samples: _Samples) -> Array | None:
+    """Return the line of photon noise, if the variance clearly rises along one."""
+    if len(samples.brightness) < N_STRATA * MIN_BLOCKS:
+        return None
+    strata = np.array_split(np.argsort(samples.brightness, kind="stable"), N_STRATA)
+    flat = [samples.take(stratum).flattest(MIN_BLOCKS // 2) for stratum in strata]
+    means, _, variances = np.array([np.mean(part, axis=1) for part in flat]).T
+    if not np.all(np.diff(means) > 0):
+        return None
+    first, second = np.triu_indices(N_STRATA, 1)
+    slopes = (variances[second] - variances[first]) / (means[second] - means[first])
+    slope = np.median(slopes)  # Theil and Sen's line, which a textured stratum cannot tilt
+    line = np.array([slope, np.median(variances - slope * means)])
+    darkest, brightest = np.polyval(line, means[[0, -1]])
+    if np.mean(slopes > 0) < 0.85 or brightest < 2 * darkest:
+        return None
+    # With the line's shape known, all the strata together set its height.
+    expected = np.polyval(line, samples.brightness).clip(variances.min())
+    relative = _Samples(samples.brightness, *(values / expected for values in samples[1:]))
+    return line * relative.flattest(len(expected) // 8).variance.mean()

@@ -1,0 +1,68 @@
+"""A description of noise, and the local brightness on which noise depends."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from .._arrays import rms
+from .._typing import Array
+from .._windows import blurred
+
+N_KNOTS = 8
+BRIGHTNESS_BLUR = 1.5
+SPREAD_LIMITS = (0.2, 5.0)
+
+
+class NoiseProfile(NamedTuple):
+    """What is known of the noise before learning; each array has a row a channel."""
+
+    levels: Array  # standard deviations, over all pixels
+    knots: Array  # brightnesses, rising
+    spreads: Array  # the standard deviation at each knot, over the level
+    is_white: bool  # the same at every pixel, and independent between them
+    is_correlated: bool  # strongly, between neighbours
+
+    @property
+    def level(self) -> float:
+        """The standard deviation over all channels."""
+        return rms(self.levels)
+
+    def relative_noise(self, tile: Array) -> Array:
+        """Return each pixel's standard deviation, over its channel's level."""
+        if self.is_white:
+            return np.ones((len(tile), 1, 1, 1))
+        return Brightness.of(tile, self.knots).look_up(self.spreads)
+
+
+def place_knots(values: Array) -> Array:
+    """Spread knots over values: more where there are many, but none far from the next."""
+    quantiles = np.quantile(values, np.linspace(0.001, 0.999, N_KNOTS))
+    return quantiles / 2 + np.linspace(quantiles[0], quantiles[-1], N_KNOTS) / 2
+
+
+class Brightness(NamedTuple):
+    """Each pixel's local brightness, as its place on a piecewise-linear curve."""
+
+    knot: Array  # the one below, counted through all channels
+    fraction: Array  # of the way to the next
+
+    @classmethod
+    def of(cls, tile: Array, knots: Array) -> "Brightness":
+        """Place a tile's pixels, which must all be finite, between the knots."""
+        means, places = blurred(tile, BRIGHTNESS_BLUR), np.arange(N_KNOTS)
+        place = np.array(list(map(np.interp, means, knots, [places] * len(knots))))
+        below = np.minimum(place.astype(np.intp), N_KNOTS - 2)
+        first = N_KNOTS * np.arange(len(knots)).reshape(-1, 1, 1, 1)
+        return cls(first + below, (place - below).astype(np.float32))
+
+    def look_up(self, curves: Array) -> Array:
+        """Return each pixel's value on its channel's curve."""
+        values = curves.ravel()
+        return values[self.knot] + self.fraction * np.diff(values)[self.knot]
+
+    def collect(self, image: Array) -> Array:
+        """Share each pixel between its two knots: the adjoint of `look_up`."""
+        knot, size = self.knot.ravel(), len(image) * N_KNOTS
+        above = (self.fraction * image).ravel()
+        sums = np.bincount(knot, image.ravel() - above, size)
+        return (sums + np.bincount(knot + 1, above, size)).reshape(-1, N_KNOTS)

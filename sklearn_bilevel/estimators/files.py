@@ -25,6 +25,8 @@ PathLike = str | os.PathLike[str]
 
 def write_model(model: Any, path: PathLike) -> None:
     """Write a fitted estimator; the path holds the old file or the whole new one."""
+    if not type(model).__module__.startswith(f"{FORMAT}."):
+        raise TypeError(f"load could not rebuild a {type(model).__name__}. Use pickle.")
     arrays: dict[str, Any] = {}
     fitted = {name: value for name, value in vars(model).items() if name.endswith("_")}
     header = {

@@ -4,14 +4,13 @@ from collections.abc import Callable, Iterable, Sequence
 
 import numpy as np
 
-from .._arrays import rms
+from .._arrays import extremes, rms
 from .._typing import Array
-from .._windows import filled, read
+from .._windows import cover, filled, read
 from ..energy.energy import Stopping
 from ..energy.rof import solve_rof
 from ..learning.observation import observe
 from ..noise.profile import NoiseProfile
-from .units import value_range
 
 PROBE_STEP = 0.1  # in noise levels: above the solvers' tolerance, yet nearly linear
 POOLED_PIXELS = 1000
@@ -77,7 +76,10 @@ def estimate_peak(noisy: Sequence[Array], profile: NoiseProfile) -> float:
     """Estimate the clean images' range, which noise would overstate, with a fixed TV."""
     ends = []
     for image in noisy:
-        seen = observe(read(image, ()), profile.levels)
-        smooth = seen.offsets + seen.units * solve_rof(seen.f, 1.3, Stopping(0.1, 100)).x
-        ends.append(np.array([smooth.min(), smooth.max()]))
-    return value_range(ends)
+        for window in cover(image.shape[1:], 512 if image.shape[1] == 1 else 64):
+            seen = observe(tile := read(image, window), profile.levels)
+            smooth = solve_rof(seen.f, 1.3, Stopping(0.1, 100)).x
+            smooth = np.where(np.isnan(tile), np.nan, seen.offsets + seen.units * smooth)
+            ends.append(np.array(extremes(smooth)))
+    lowest, highest = np.transpose(ends)
+    return float(highest.max() - lowest.min())

@@ -17,6 +17,11 @@ MIN_COMPARED = 100  # in fewer pixels, noise can pass for a change of units
 def read_targets(X: Any, batch: Batch, y: Any, clean: Any) -> list[Array] | None:
     """Return the clean image of each noisy one, or None if there are only labels."""
     if clean is None and not _holds_images(y, X):
+        if y is not None and len(np.atleast_1d(np.asarray(y))) != len(batch.images):
+            raise ValueError(
+                f"y is neither clean images nor a label for each of X's {len(batch.images)}"
+                " images. Give it the shape of X."
+            )
         return None
     name, source = ("y", y) if clean is None else ("clean", clean)
     targets = read_images(source, batch.layout, name, allow_single=True).images

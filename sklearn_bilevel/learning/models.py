@@ -68,16 +68,17 @@ class Model:
         du: Array,
         stopping: Stopping,
         start: Array | None,
-    ) -> tuple[Gradients, Array]:
+    ) -> tuple[Gradients, Solution]:
         """Turn ``du = ∂loss/∂u`` into a gradient by each field; also return the adjoint.
 
         Differentiating ``∇E(x*; θ) = 0`` gives ``∂loss/∂θ = -vᵀ ∂∇E/∂θ``, where the
         adjoint ``v`` solves ``H v = ∂loss/∂x*``.
         """
         energy = self.energy(seen)
-        v = energy.solve_hessian(x, du, start, stopping).x
+        adjoint = energy.solve_hessian(x, du, start, stopping)
+        v = adjoint.x
         by_sensor = self._sensor_gradients(seen, energy.metric, -v, x - seen.f, du)
-        return _prior_gradients(energy, x, v) | by_sensor, v
+        return _prior_gradients(energy, x, v) | by_sensor, adjoint
 
     def _metric(self, seen: Observation) -> Metric:
         metric = IDENTITY
@@ -145,14 +146,15 @@ class SynthesisModel(Model):
         du: Array,
         stopping: Stopping,
         start: Array | None,
-    ) -> tuple[Gradients, Array]:
+    ) -> tuple[Gradients, Solution]:
         energy, du = self.energy(seen), du.astype(x.dtype)
-        v = energy.solve_hessian(x, -energy.metric.apply(du), start, stopping).x
+        adjoint = energy.solve_hessian(x, -energy.metric.apply(du), start, stopping)
+        v = adjoint.x
         by_sensor = self._sensor_gradients(seen, energy.metric, -v - du, x, du)
         exponent = self._blur_exponent(seen.f)
         gain_change = -2 * exponent * np.exp(-exponent) / self.blur
         by_blur = np.array([np.sum(-v * _filter_spectrum(seen.f, gain_change))])
-        return _prior_gradients(energy, x, v) | by_sensor | {"blur": by_blur}, v
+        return _prior_gradients(energy, x, v) | by_sensor | {"blur": by_blur}, adjoint
 
     def _blur_exponent(self, f: Array) -> Array:
         squares = [(np.pi * np.arange(size) / size) ** 2 for size in f.shape[1:]]

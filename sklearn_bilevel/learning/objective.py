@@ -14,6 +14,8 @@ from .models import Gradients, Model
 from .pairs import Pair
 from .parameters import Parameters
 
+OTHER_PASSES = 10  # the rest of a hypergradient costs about this many energy gradients
+
 
 class OutOfTimeError(Exception):
     """The deadline passed in the middle of an evaluation."""
@@ -31,6 +33,7 @@ class _Term(NamedTuple):
     mse: float
     gradients: Gradients
     converged: bool
+    flops: float
 
 
 @dataclass
@@ -47,6 +50,7 @@ class Objective:
     adjoint: Stopping
     map: Callable[[Callable[[Pair], _Term], list[Pair]], Iterable[_Term]] = map
     deadline: float = np.inf
+    flops: float = 0.0
     n_solves: int = 0
     n_unconverged: int = 0
 
@@ -59,6 +63,7 @@ class Objective:
         gradients: Gradients = {}
         terms = self.map(partial(self._term, model), pairs)
         for share, term in zip(shares, terms, strict=True):
+            self.flops += term.flops
             self.n_solves += 1
             self.n_unconverged += not term.converged
             mse += share * term.mse
@@ -79,6 +84,10 @@ class Objective:
         error = model.restore(pair.seen, solution.x) - pair.target
         error[np.isnan(pair.target)] = 0
         du = 2 * error / error.size
-        gradients, v = model.pull_back(pair.seen, solution.x, du, self.adjoint, pair.v)
-        pair.x, pair.v = solution.x, v
-        return _Term(float(np.mean(error**2)), gradients, solution.converged)
+        gradients, adjoint = model.pull_back(
+            pair.seen, solution.x, du, self.adjoint, pair.v
+        )
+        pair.x, pair.v = solution.x, adjoint.x
+        n_passes = solution.n_iter + adjoint.n_iter + OTHER_PASSES
+        flops = 4.0 * model.filters.size * error[0].size * n_passes
+        return _Term(float(np.mean(error**2)), gradients, solution.converged, flops)

@@ -15,7 +15,7 @@ from .pairs import Pair
 Report = Callable[[Evaluation, float], None]
 
 MOMENTUM, VARIANCE_DECAY = 0.9, 0.99
-WARM_UP = 10
+WARM_UP, MIN_STEPS = 10, 20
 SETTLING = 500  # steps after which the rate falls as 1/√step: long runs need small ones
 
 
@@ -52,10 +52,11 @@ def adam(
     objective: Objective,
     next_batch: Callable[[], list[Pair]],
     max_iter: int,
+    max_flops: float,
     learning_rate: float,
     report: Report,
 ) -> Array:
-    """Run Adam, on a cosine schedule that ends with the steps or the time."""
+    """Run Adam, on a cosine schedule that ends with the steps, the work or the time."""
     progress = _progress(max_iter, objective.deadline)
     theta = objective.parameters.initial
     mean, variance = np.zeros_like(theta), np.zeros_like(theta)
@@ -79,7 +80,8 @@ def adam(
             rate *= np.cos(np.pi / 2 * done) ** 2
             theta = theta - rate * mean / (1 - MOMENTUM**step) / spread
 
-            done = progress(step)
+            by_work = min(objective.flops / max_flops, step / MIN_STEPS)
+            done = max(progress(step), by_work)
             report(evaluation, done)
     return theta
 

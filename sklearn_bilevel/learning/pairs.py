@@ -18,6 +18,7 @@ from .observation import Observation, observe
 # to-recorrupted"). A smaller α stays nearer the real noise level, with noisier targets.
 RECORRUPTION = 0.8
 
+MAX_FULL_BATCH = 2**26  # about 2 GB, with the solutions that start the next iteration
 BATCH_PIXELS = 4 * 48**2
 BATCH_PATCHES = (4, 16)  # at least, and at most
 PATCH_REACHES = 5  # a patch's least side, in distances that the filters see
@@ -80,6 +81,11 @@ class TrainingSet:
 
     def tiles(self, limit: int | None = None) -> list[Pair]:
         """Return tiles that cover all the images, or ``limit`` of them at random."""
+        if limit is None and sum(image.size for image in self._noisy) > MAX_FULL_BATCH:
+            raise ValueError(
+                f"solver='lbfgs' holds all the data in memory, up to {MAX_FULL_BATCH} "
+                "values. Pass fewer images, or use solver='adam'."
+            )
         return [
             self._pair(self._read(index, window), self._levels[index])
             for index, window in choose_tiles(self._noisy, limit)

@@ -17,9 +17,9 @@ from .parameters import Parameters
 
 LBFGS_ITERATIONS = 100
 ADAM_STEPS = 2000
-ADAM_WORK = 4e10  # pixels times filter coefficients, over all default steps
+# About half a minute of one core. Unlike seconds, operations are the same on every run.
+ADAM_FLOPS = 5e12
 ADAM_EPOCHS = 100  # more passes than these overfit small data
-ADAM_MIN_STEPS = 20
 
 
 class Outcome(NamedTuple):
@@ -77,20 +77,23 @@ class Training:
                 max_iter = self.max_iter or LBFGS_ITERATIONS
                 theta = optimizers.lbfgs(objective, pairs, max_iter, self.tol, report)
             else:
-                max_iter = self.max_iter or self._default_steps(parameters, data)
+                budget = self._adam_budget(data)
                 theta = optimizers.adam(
-                    objective, data.random_batch, max_iter, self.learning_rate, report
+                    objective, data.random_batch, *budget, self.learning_rate, report
                 )
             bar.update(1 - bar.n)
         unconverged = objective.n_unconverged / max(objective.n_solves, 1)
         return Outcome(parameters.model(theta), curve, unconverged)
 
-    def _default_steps(self, parameters: Parameters, data: TrainingSet) -> int:
-        steps = ADAM_EPOCHS * data.n_pixels / max(data.batch_pixels, BATCH_PIXELS)
-        if self.deadline == np.inf:
-            work = data.batch_pixels * len(parameters.initial)
-            steps = min(steps, ADAM_STEPS, ADAM_WORK / work)
-        return max(int(steps), ADAM_MIN_STEPS)
+    def _adam_budget(self, data: TrainingSet) -> tuple[int, float]:
+        """Return the steps, and the floating-point operations, that Adam may take."""
+        if self.max_iter is not None:
+            return self.max_iter, np.inf
+        steps = ADAM_EPOCHS * data.n_pixels // max(data.batch_pixels, BATCH_PIXELS)
+        steps = max(steps, optimizers.MIN_STEPS)
+        if self.deadline < np.inf:
+            return steps, np.inf
+        return min(steps, ADAM_STEPS), ADAM_FLOPS
 
 
 _BAR = "fit {percentage:3.0f}%|{bar}| {elapsed}<{remaining}{postfix}"

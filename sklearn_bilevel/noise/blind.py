@@ -52,29 +52,42 @@ class _Samples(NamedTuple):
         return self.take(order[: max(few, quiet)])
 
 
-def estimate_noise(images: Sequence[Array]) -> NoiseProfile:
+def estimate_noise(images: Sequence[Array], assume_white: bool = False) -> NoiseProfile:
     """Describe the noise that images share."""
-    profile = _estimate_together(images)
+    profile = _estimate_together(images, assume_white)
     large = [image for image in images if image[0].size >= LARGE_IMAGE]
     if len(large) < 2:
         return profile
     # If images differ in gain, the flattest blocks all come from the quietest of them.
     chosen = large[:: -(-len(large) // MAX_APART)]
-    apart = np.array([_estimate_together([image]).levels for image in chosen])
+    apart = np.array([_estimate_together([image], assume_white).levels for image in chosen])
     differ = np.median(apart, axis=0) > 1.1 * profile.levels
     return profile._replace(
         levels=np.where(differ, list(map(rms, apart.T)), profile.levels)
     )
 
 
-def _estimate_together(images: Sequence[Array]) -> NoiseProfile:
-    channels = [_estimate_channel(tiles) for tiles in zip(*survey(images), strict=True)]
+def require_uncorrelated(profile: NoiseProfile) -> None:
+    """Refuse to learn or score without targets where the result could not be trusted."""
+    if profile.is_correlated:
+        raise ValueError(
+            "The noise in X is correlated between neighbouring pixels, so without targets "
+            "it cannot be told from detail. Pass clean images, or second noisy frames of "
+            "the same scenes, as y. If it is white, set noise_model='white'."
+        )
+
+
+def _estimate_together(images: Sequence[Array], assume_white: bool) -> NoiseProfile:
+    channels = [
+        _estimate_channel(tiles, assume_white)
+        for tiles in zip(*survey(images), strict=True)
+    ]
     levels, knots, spreads, correlated = map(np.array, zip(*channels, strict=True))
     is_white = not correlated.any() and np.all(spreads == 1)
     return NoiseProfile(levels, knots, spreads, bool(is_white), bool(correlated.any()))
 
 
-def _estimate_channel(tiles: Sequence[Array]) -> _Channel:
+def _estimate_channel(tiles: Sequence[Array], assume_white: bool) -> _Channel:
     blocks = _sample_blocks(tiles, BLOCK_SIZE, MAX_BLOCKS)
     blocks = blocks[np.ptp(blocks, axis=(1, 2)) > 0]
     if not len(blocks):
@@ -85,13 +98,13 @@ def _estimate_channel(tiles: Sequence[Array]) -> _Channel:
     knots = place_knots(everywhere)
 
     quads = (_sample_blocks(tiles, 2 * BLOCK_SIZE, MAX_BLOCKS // 4) - offset) / scale
-    correlated = _measure_correlated(quads)
+    correlated = None if assume_white else _measure_correlated(quads)
     samples = _measure_white(blocks) if correlated is None else correlated
 
     level, spreads = np.sqrt(samples.flattest().variance.mean()), np.ones(N_KNOTS)
     if level < 1e-12:
         level = 0.0
-    elif (line := _variance_by_brightness(samples)) is not None:
+    elif not assume_white and (line := _variance_by_brightness(samples)) is not None:
         level = np.sqrt(np.polyval(line, everywhere).clip(level**2 / 4).mean())
         spreads = np.sqrt(np.polyval(line, knots).clip(0)) / level
     spreads = spreads.clip(*SPREAD_LIMITS)

@@ -98,6 +98,8 @@ def test_a_failed_save_keeps_the_old_file(path, monkeypatch):
     before, model = path.read_bytes(), load(path)
     with pytest.raises(NotFittedError):
         TVDenoiser().save(path)
+    with pytest.raises(TypeError, match="pickle"):
+        type("Mine", (TVDenoiser,), {"__module__": "mine"})(1).fit([np.eye(9)]).save(path)
     monkeypatch.setattr(np, "savez_compressed", fail)
     with pytest.raises(OSError, match="disk full"):
         model.save(path)

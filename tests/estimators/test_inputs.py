@@ -161,6 +161,7 @@ BAD_DATA = {
     "holds 4 image.* holds 3": lambda X, y: (X, y[:3]),
     "holds 4 image.* holds 1": lambda X, y: (X, y[0]),
     r"\(40, 50\) in X but \(50, 40\)": lambda X, y: (X, y.transpose(0, 2, 1)),
+    "neither clean images nor a label": lambda X, y: (X, y.ravel()),
     "identical": lambda X, y: (y, y),
     "different units: X ≈ 0.0039": lambda X, y: (X / 255, y),
     "different units: X ≈ 25": lambda X, y: (X, y / 255),

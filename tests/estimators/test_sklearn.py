@@ -94,12 +94,15 @@ def test_scorers_see_images(noisy, clean):
     assert np.all((scores > -14) & (scores < 0))
 
 
+def test_score_refuses_weights_of_the_wrong_length(noisy, clean):
+    with pytest.raises(ValueError, match="sample_weight"):
+        TVDenoiser(10).fit(noisy).score(noisy, clean, [1, 2])
+
+
 def test_labels_are_not_targets(noisy):
-    expected = TVDenoiser().fit(noisy).weight_
+    expected = TVDenoiser(random_state=0).fit(noisy).weight_
     for labels in ([0, 1, 1, 0], list("abab"), np.eye(4), np.arange(4)[:, None]):
-        assert TVDenoiser(random_state=0).fit(noisy, labels).weight_ == pytest.approx(
-            expected, rel=0.2
-        )
+        assert TVDenoiser(random_state=0).fit(noisy, labels).weight_ == expected
 
 
 @pytest.fixture(scope="module")

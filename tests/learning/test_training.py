@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from skimage import data
+from sklearn.exceptions import ConvergenceWarning
 
 from sklearn_bilevel import (
     AnalysisOperatorLearner,
@@ -91,11 +92,28 @@ def test_an_init_array_is_used_as_given(learner, noisy, clean, rng):
 @pytest.mark.parametrize("solver", ["adam", "lbfgs"])
 def test_max_time_ends_the_fit(solver, noisy, clean, monkeypatch):
     ticks = itertools.count()  # a clock that gains a second whenever it is read
-    for module in ("estimators.base", "learning.objective", "learning.optimizers"):
+    for module in ("estimators.fitting", "learning.objective", "learning.optimizers"):
         monkeypatch.setattr(f"sklearn_bilevel.{module}.monotonic", lambda: next(ticks))
     model = AnalysisOperatorLearner(8, solver=solver, max_time=100, max_iter=10**6)
     assert model.fit(noisy, clean).n_iter_ > 3
     assert 100 <= next(ticks) <= 110
+    with pytest.warns(ConvergenceWarning, match="before anything was learned"):
+        model.set_params(max_time=0.5).fit(noisy, clean)
+
+
+def test_a_default_fit_ends_when_its_arithmetic_is_spent(photographs, monkeypatch):
+    monkeypatch.setattr("sklearn_bilevel.learning.training.ADAM_FLOPS", 6e9)
+    small, large = (
+        AnalysisOperatorLearner(n, filter_size=3, random_state=0).fit(*photographs[:2])
+        for n in (8, 16)
+    )
+    assert 20 < large.n_iter_ < 0.8 * small.n_iter_
+
+
+def test_the_full_batch_solver_refuses_more_than_it_can_hold(noisy, monkeypatch):
+    monkeypatch.setattr("sklearn_bilevel.learning.pairs.MAX_FULL_BATCH", noisy.size - 1)
+    with pytest.raises(ValueError, match="solver='adam'"):
+        AnalysisOperatorLearner(solver="lbfgs").fit(noisy)
 
 
 def test_only_verbose_shows_a_bar_with_the_psnr(make, noisy, clean, capsys):

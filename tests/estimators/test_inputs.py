@@ -45,21 +45,19 @@ def test_dtype_byte_order_and_layout_do_not_matter(make, noisy, clean, tmp_path)
 
 
 @pytest.mark.parametrize("supervised", [True, False])
-@pytest.mark.parametrize(
-    ("scale", "offset"), [(1e-300, 0), (1e300, 0), (1 / 255, -0.5), (1, 1e9), (3, -2e4)]
-)
-def test_scale_and_offset_carry_through(make, noisy, clean, scale, offset, supervised):
+def test_scale_and_offset_carry_through(make, noisy, clean, supervised):
     def run(X, y):
         y = y if supervised else None
         model = make().fit(X, y)
         return model.transform(X), model.score(X, y)
 
     expected, expected_score = run(noisy, clean)
-    restored, score = run(scale * noisy + offset, scale * clean + offset)
-    # Adam magnifies a change in the last bit into a different, equally good model.
-    assert np.std((restored - offset) / scale - expected) < 1
-    assert np.mean((restored - offset) / scale - expected) == pytest.approx(0, abs=0.1)
-    assert score == pytest.approx(expected_score, abs=0.05 if supervised else 0.3)
+    for scale, offset in [(1e-300, 0), (1e300, 0), (1 / 255, -0.5), (1, 1e9), (3, -2e4)]:
+        restored, score = run(scale * noisy + offset, scale * clean + offset)
+        # Adam magnifies a change in the last bit into a different, equally good model.
+        assert np.std((restored - offset) / scale - expected) < 1
+        assert np.mean((restored - offset) / scale - expected) == pytest.approx(0, abs=0.1)
+        assert score == pytest.approx(expected_score, abs=0.05 if supervised else 0.3)
 
 
 @pytest.mark.parametrize("seed", range(5))

@@ -1,5 +1,6 @@
 import _thread
 import itertools
+import signal
 import threading
 
 import numpy as np
@@ -102,7 +103,7 @@ def test_max_time_ends_the_fit(solver, noisy, clean, monkeypatch):
 
 
 def test_a_default_fit_ends_when_its_arithmetic_is_spent(photographs, monkeypatch):
-    monkeypatch.setattr("sklearn_bilevel.learning.training.ADAM_FLOPS", 6e9)
+    monkeypatch.setattr("sklearn_bilevel.learning.training.ADAM_FLOPS", 2e10)
     small, large = (
         AnalysisOperatorLearner(n, filter_size=3, random_state=0).fit(*photographs[:2])
         for n in (8, 16)
@@ -125,6 +126,15 @@ def test_only_verbose_shows_a_bar_with_the_psnr(make, noisy, clean, capsys):
     assert 20 < float(last.split("PSNR")[1].split()[0]) < 35
 
 
+@pytest.fixture
+def ctrl_c_is_heard():
+    """A process that a shell starts in the background ignores it."""
+    previous = signal.signal(signal.SIGINT, signal.default_int_handler)
+    yield
+    signal.signal(signal.SIGINT, previous)
+
+
+@pytest.mark.usefixtures("ctrl_c_is_heard")
 def test_an_interrupt_ends_the_fit_and_keeps_the_last_model(noisy, clean, monkeypatch):
     model = AnalysisOperatorLearner(8, max_iter=2, n_jobs=2).fit(noisy, clean)
     before, steps, next_batch = (

@@ -61,7 +61,9 @@ def estimate_noise(images: Sequence[Array], assume_white: bool = False) -> Noise
     # If images differ in gain, the flattest blocks all come from the quietest of them.
     chosen = large[:: -(-len(large) // MAX_APART)]
     apart = np.array([_estimate_together([image], assume_white).levels for image in chosen])
-    differ = np.median(apart, axis=0) > 1.1 * profile.levels
+    # One high estimate among several may be texture: it alone does not decide.
+    trusted = np.sort(apart, axis=0)[: max(2, len(apart) - 1)]
+    differ = np.array(list(map(rms, trusted.T))) > 1.1 * profile.levels
     return profile._replace(
         levels=np.where(differ, list(map(rms, apart.T)), profile.levels)
     )

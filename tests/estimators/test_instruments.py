@@ -86,9 +86,10 @@ def test_a_second_noisy_frame_serves_as_the_target(corrupt, rng):
     assert model.noise_level_ == pytest.approx(np.std(first - SCENE), rel=0.05)
 
 
-def test_images_of_different_gain_give_the_rms_of_their_levels():
-    noisy = [add_noise(SCENE, level, level) for level in (5, 15, 25)]
-    expected = np.sqrt(np.mean(np.square([5, 15, 25])))
+@pytest.mark.parametrize("levels", [(5, 25), (5, 15, 25), (10, 10, 10, 25, 25)])
+def test_images_of_different_gain_give_the_rms_of_their_levels(levels):
+    noisy = [add_noise(SCENE, level, level) for level in levels]
+    expected = np.sqrt(np.mean(np.square(levels)))
     assert TVDenoiser(max_iter=0).fit(noisy).noise_level_ == pytest.approx(
         expected, rel=0.05
     )

@@ -99,8 +99,10 @@ def _estimate_channel(tiles: Sequence[Array], assume_white: bool) -> _Channel:
     everywhere = blocks.mean(axis=(1, 2))
     knots = place_knots(everywhere)
 
-    quads = (_sample_blocks(tiles, 2 * BLOCK_SIZE, MAX_BLOCKS // 4) - offset) / scale
-    correlated = None if assume_white else _measure_correlated(quads)
+    correlated = None
+    if not assume_white:
+        quads = _sample_blocks(tiles, 2 * BLOCK_SIZE, MAX_BLOCKS // 4)
+        correlated = _measure_correlated((quads - offset) / scale)
     samples = _measure_white(blocks) if correlated is None else correlated
 
     level, spreads = np.sqrt(samples.flattest().variance.mean()), np.ones(N_KNOTS)

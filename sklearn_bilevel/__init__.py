@@ -1,7 +1,9 @@
 """Image denoisers learned by bi-level optimisation, as scikit-learn estimators."""
 
+from .energy.penalties import Penalty
 from .estimators.analysis import AnalysisOperatorLearner
 from .estimators.loading import load
+from .estimators.penalty_check import check_penalty
 from .estimators.synthesis import SynthesisDictionaryLearner
 from .estimators.tv import TVDenoiser
 from .noise.functions import add_noise, estimate_noise_level
@@ -10,9 +12,11 @@ __version__ = "0.1.0"
 
 __all__ = [
     "AnalysisOperatorLearner",
+    "Penalty",
     "SynthesisDictionaryLearner",
     "TVDenoiser",
     "add_noise",
+    "check_penalty",
     "estimate_noise_level",
     "load",
 ]

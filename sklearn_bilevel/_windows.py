@@ -1,7 +1,7 @@
 """Cutting ``(channels, depth, height, width)`` images into windows, and reading those."""
 
-from collections.abc import Sequence
-from itertools import pairwise, product
+from collections.abc import Iterator, Sequence
+from itertools import accumulate, groupby, pairwise, product
 
 import numpy as np
 from scipy import ndimage
@@ -13,9 +13,30 @@ Window = tuple[slice, ...]  # over the spatial axes
 SURVEY_VALUES, SURVEY_TILES = 2**20, 2000
 
 
-def read(image: Array, window: Window) -> Array:
+def read(images: Array, window: Window = (slice(None),) * 3) -> Array:
     """Return a float64 copy of a window, with NaN where there is no measurement."""
-    return np.ma.filled(image[:, *window].astype(np.float64, order="C"), np.nan)
+    return np.ma.filled(images[..., *window].astype(np.float64, order="C"), np.nan)
+
+
+def stackable(images: Sequence[Array], max_values: int = 2**20) -> Iterator[slice]:
+    """Split images into runs of one shape and dtype: small ones are handled together."""
+    if isinstance(images, np.ndarray):
+        ends = [len(images)]
+    else:
+        runs = groupby(images, lambda image: (image.shape, image.dtype))
+        ends = list(accumulate(len(list(run)) for _, run in runs))
+    for first, last in pairwise([0, *ends]):
+        step = max(1, max_values // images[first].size)
+        yield from (slice(k, min(k + step, last)) for k in range(first, last, step))
+
+
+def stacked(images: Sequence[Array]) -> Array:
+    """Return images of one shape as a stack; a view, where that is possible."""
+    if isinstance(images, np.ndarray):
+        return images
+    if len(images) == 1:
+        return images[0][np.newaxis]
+    return np.ma.stack(images) if any(map(np.ma.is_masked, images)) else np.array(images)
 
 
 def cover(shape: Shape, side: int | Array) -> list[Window]:
@@ -56,11 +77,12 @@ def survey(images: Sequence[Array]) -> list[Array]:
 
 
 def filled(tile: Array) -> Array:
-    """Return a tile with each NaN replaced by a smooth guess from its surroundings."""
+    """Return tiles with each NaN replaced by a smooth guess from its surroundings."""
     if not (missing := np.isnan(tile)).any():
         return tile
     tile = np.where(missing, 0, tile)
-    for channel, holes in zip(tile, missing, strict=True):
+    for index in np.ndindex(tile.shape[:-3]):
+        channel, holes = tile[index], missing[index]
         if holes.any() and not holes.all():
             nearest = ndimage.distance_transform_edt(
                 holes, return_distances=False, return_indices=True

@@ -14,7 +14,8 @@ from numba.core import cgutils
 _OPTIONS: dict[str, Any] = {
     "fastmath": {"reassoc", "contract", "nsz", "arcp"},
     "error_model": "numpy",
-    "cache": True,
+    # No reference counts, and so no allocation: callers bring every buffer.
+    "_nrt": False,
 }
 
 # numba's cache watches a function's own file but not its helpers', so an upgrade could
@@ -38,12 +39,13 @@ def kernel(function: Callable[..., Any]) -> Any:
     Callers supply the threads: numba's own pools do not survive both a fork and calls
     from several threads.
     """
-    return numba.njit(nogil=True, **_OPTIONS)(_stamped(function))
+    return numba.njit(nogil=True, cache=True, **_OPTIONS)(_stamped(function))
 
 
-def callback(function: Callable[..., None], *argument_types: Any) -> Any:
+def callback(function: Callable[..., None], *argument_types: Any, cache: bool) -> Any:
     """Compile a function that kernels `call` by its ``address``, while it is kept."""
-    return numba.cfunc(numba.void(*argument_types), **_OPTIONS)(_stamped(function))
+    signature = numba.void(*argument_types)
+    return numba.cfunc(signature, cache=cache, **_OPTIONS)(_stamped(function))
 
 
 @intrinsic

@@ -1,85 +1,57 @@
-"""Compiled derivatives of the energy, on flat images."""
+"""Compiled derivatives of the energy, for the flat image ``k`` of a stack."""
 
 from typing import NamedTuple
 
 from .._typing import Array
-from .compilation import call, kernel
-from .filter_bank import (
-    FilterBank,
-    analyze_block,
-    fold,
-    new_padded,
-    new_responses,
-    pad,
-    synthesize_block,
-)
+from .compilation import kernel
+from .filter_bank import FilterBank, analyze_block, fold, pad, synthesize_block
 from .metric import CompiledMetric, apply_metric
-
-Workspace = tuple[Array, Array, Array]
+from .prior import Curvature, Prior, apply_curvature, apply_slope, fetch_ahead
 
 
 class CompiledEnergy(NamedTuple):
-    """An energy laid out for one image shape and dtype."""
+    """An energy laid out for one stack's shape and dtype."""
 
     metric: CompiledMetric
     bank: FilterBank
-    constants: Array
-    slope: int  # the addresses of the penalty's derivatives
-    curvature: int
-
-
-@kernel
-def new_workspace(energy: CompiledEnergy) -> Workspace:
-    """Return the buffers of one solve, so that its iterations need not make them."""
-    bank = energy.bank
-    return new_padded(bank), new_responses(bank, 1)[0], new_padded(bank)
+    prior: Prior
 
 
 @kernel
 def gradient(
-    energy: CompiledEnergy, x: Array, f: Array, b: Array, out: Array, workspace: Workspace
+    energy: CompiledEnergy, k: int, x: Array, f: Array, b: Array, out: Array
 ) -> None:
     """Set ``out = Q (x - f) - b + Aᵀ w φ'(A x)``; an empty ``b`` is zero."""
+    metric, bank, prior = energy
     for p in range(len(x)):
         out[p] = x[p] - f[p]
-    apply_metric(energy.metric, out)
+    apply_metric(metric, k, out)
     for p in range(len(b)):
         out[p] -= b[p]
-    bank, (padded, z, total) = energy.bank, workspace
-    pad(bank.grid, x, padded)
+    pad(bank, x, bank.padded)
     for block in range(len(bank.grid.starts)):
-        analyze_block(bank, block, padded, z)
-        call(energy.slope, (z, energy.constants))
-        synthesize_block(bank, block, z, total)
-    fold(bank.grid, total, out)
+        fetch_ahead(prior.local, k, block, 1)
+        analyze_block(bank, block)
+        apply_slope(prior, k, block, bank.z)
+        fetch_ahead(prior.local, k, block + 1, 0)
+        synthesize_block(bank, block)
+    fold(bank, out)
 
 
 @kernel
 def hessian_product(
-    energy: CompiledEnergy, responses: Array, v: Array, out: Array, workspace: Workspace
+    energy: CompiledEnergy, curvature: Curvature, k: int, v: Array, out: Array
 ) -> None:
-    """Set ``out = Q v + Aᵀ w φ''(A x) A v``, given the ``responses`` ``A x``."""
+    """Set ``out = Q v + Aᵀ w φ''(A x) A v``, given the ``curvature`` at ``A x``."""
+    metric, bank, prior = energy
     for p in range(len(v)):
         out[p] = v[p]
-    apply_metric(energy.metric, out)
-    bank, (padded, dz, total) = energy.bank, workspace
-    pad(bank.grid, v, padded)
-    for block in range(len(responses)):
-        analyze_block(bank, block, padded, dz)
-        call(energy.curvature, (responses[block], dz, energy.constants))
-        synthesize_block(bank, block, dz, total)
-    fold(bank.grid, total, out)
-
-
-@kernel
-def apply_slope(energy: CompiledEnergy, responses: Array) -> None:
-    """Replace blocks of responses ``z`` by ``w φ'(z)``."""
-    for block in range(len(responses)):
-        call(energy.slope, (responses[block], energy.constants))
-
-
-@kernel
-def apply_curvature(energy: CompiledEnergy, responses: Array, changes: Array) -> None:
-    """Replace blocks of changes ``dz`` by ``w φ''(z) dz``."""
-    for block in range(len(responses)):
-        call(energy.curvature, (responses[block], changes[block], energy.constants))
+    apply_metric(metric, k, out)
+    pad(bank, v, bank.padded)
+    for block in range(len(bank.grid.starts)):
+        fetch_ahead(curvature.diagonal, k, block, 1)
+        analyze_block(bank, block)
+        apply_curvature(prior, curvature, k, block, bank.z)
+        fetch_ahead(curvature.diagonal, k, block + 1, 0)
+        synthesize_block(bank, block)
+    fold(bank, out)

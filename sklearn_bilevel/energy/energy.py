@@ -1,109 +1,102 @@
-"""The energy as the layers above see it: arrays in, arrays out, and no kernels."""
+"""The energy as the layers above see it: stacks in, stacks out, and no kernels."""
 
-from dataclasses import dataclass
-from typing import NamedTuple
+from dataclasses import dataclass, field
 
 import numpy as np
 
 from .._typing import Array
-from . import derivatives, solvers
+from . import prior, solvers
 from .derivatives import CompiledEnergy
-from .filter_bank import analyze, as_maps, filter_gradient, make_bank
+from .filter_bank import analyze, as_filters, as_maps, filter_gradient, make_bank
 from .metric import IDENTITY, Metric
-from .penalties import Penalty, compile_penalty
+from .microkernel import BLOCK
+from .penalties import Penalty, compile_function
+from .solvers import Solution, Stopping, working_precision
+from .vectors import aligned
 
-
-class Stopping(NamedTuple):
-    """When an iterative solve ends."""
-
-    tol: float
-    max_iter: int
-
-
-class Solution(NamedTuple):
-    """The outcome of an iterative solve."""
-
-    x: Array
-    n_iter: int
-    converged: bool
-
-
-def working_precision(f: Array, tol: float) -> type[np.floating]:
-    """Return float32, unless that would round ``f`` by more than ``tol``."""
-    rounding = float(np.finfo(np.float32).eps) * float(max(f.max(), -f.min()))
-    return np.float32 if rounding < tol else np.float64
+UNIFORM = np.empty((0, 0, 0, 0))
 
 
 @dataclass(frozen=True)
 class Energy:
-    """``E(x) = ½ (x - f)ᵀ Q (x - f) - bᵀx + Σ_i w_i Σ_pixels φ(A_i x)``.
+    """``E(x) = ½ (x - f)ᵀ Q (x - f) - bᵀx + Σ_i Σ_pixels w_i λ_i φ(‖A_i x‖)``.
 
-    ``A_i`` correlates with filter ``i``. An analysis model gives its data as ``f``, and
-    a synthesis model's dual as ``b``.
+    ``A_i`` correlates with the filters of group ``i``; there are as many groups as
+    weights. ``λ`` are the ``local`` weights, in blocks. An analysis model gives its data
+    as ``f``, and a synthesis model's dual as ``b``.
     """
 
     filters: Array
     weights: Array
-    penalty: type[Penalty]
+    penalty: Penalty
     smoothing: float
     n_scales: int = 1
     metric: Metric = IDENTITY
+    local: Array = field(default_factory=lambda: UNIFORM)
 
-    def compiled_for(self, image: Array) -> CompiledEnergy:
-        """Lay the energy out for images of this one's shape and dtype."""
-        constants = np.empty((len(self.filters), 2), image.dtype)
-        constants[:, 0], constants[:, 1] = self.weights, self.smoothing
-        slope, curvature = compile_penalty(self.penalty, image.dtype)
-        bank = make_bank(self.filters, image, self.n_scales)
-        metric = self.metric.compiled_for(image)
-        return CompiledEnergy(metric, bank, constants, slope.address, curvature.address)
+    def compiled_for(self, images: Array) -> CompiledEnergy:
+        """Lay the energy out for a stack of this shape and dtype."""
+        dtype = images.dtype
+        terms = prior.Prior(
+            compile_function(self.penalty.slope, dtype).address,
+            compile_function(self.penalty.curvature, dtype).address,
+            dtype.type(self.smoothing),
+            self.weights.astype(dtype),
+            self.local.astype(dtype, copy=False),
+            *aligned((2, len(self.weights), BLOCK), dtype),
+        )
+        bank = make_bank(self.filters, images, self.n_scales)
+        return CompiledEnergy(self.metric.compiled_for(images), bank, terms)
 
     def minimize(
         self, f: Array, start: Array, stopping: Stopping, b: Array | None = None
     ) -> Solution:
         """Return ``x*``; for convex ``φ`` and ``Q = I``, to an RMS error below ``tol``."""
         # The gradient magnifies the rounding of x by up to the energy's curvature.
-        squares = np.sum(self.filters**2, axis=(1, 2, 3, 4))
-        stiffness = np.sum(self.weights * squares) * self.penalty.peak_curvature(
-            self.smoothing
-        )
+        squares = np.sum(self.filters.reshape(len(self.weights), -1) ** 2, axis=1)
+        peak = max(self.penalty.curvature(z, self.smoothing) for z in (0.0, 2.0))
+        stiffness = peak * self.weights @ squares
         dtype = working_precision(f if b is None else b, stopping.tol / (10 + stiffness))
         x = start.astype(dtype, order="C")
-        b = np.empty(0) if b is None else b
-        data = [array.astype(dtype, order="C").ravel() for array in (f, b)]
-        status = solvers.lbfgs(self.compiled_for(x), *data, x.ravel(), *stopping)
-        return Solution(x, *status)
-
-    def solve_hessian(
-        self, x: Array, b: Array, start: Array | None, stopping: Stopping
-    ) -> Solution:
-        """Solve ``H v = b``, with ``H = Q + Σ_i w_i A_iᵀ diag(φ''(A_i x)) A_i``."""
-        energy = self.compiled_for(x)
-        b = b.astype(x.dtype, order="C")
-        v = np.zeros_like(b) if start is None else start.astype(x.dtype, order="C")
-        responses = analyze(energy.bank, x.ravel())
-        status = solvers.conjugate_gradient(
-            energy, responses, b.ravel(), v.ravel(), *stopping
-        )
-        return Solution(v, *status)
+        b = np.empty((len(x), 0)) if b is None else b
+        data = (f.astype(dtype), b.astype(dtype))
+        return solvers.minimize(self.compiled_for(x), *data, x, stopping)
 
     def slopes(self, x: Array) -> Array:
-        """Return the maps ``w_i φ'(A_i x)``."""
-        energy = self.compiled_for(x)
-        responses = analyze(energy.bank, x.ravel())
-        derivatives.apply_slope(energy, responses)
-        return as_maps(responses, x.shape)
+        """Return the maps ``w_i λ_i φ'(A_i x)``."""
+        _, bank, terms = self.compiled_for(x)
+        responses = analyze(bank, x)
+        prior.apply_slopes(terms, responses)
+        return as_maps(responses, x.shape[2:])
 
-    def mixed_derivatives(self, x: Array, v: Array) -> tuple[Array, Array]:
-        """Differentiate ``⟨∇E(x), v⟩`` by the filters and by the weights."""
-        energy = self.compiled_for(x)
-        responses = analyze(energy.bank, x.ravel())
-        changes = analyze(energy.bank, v.ravel())
-        slopes = responses.copy()
-        derivatives.apply_slope(energy, slopes)
-        by_weights = np.einsum("bip,bip->i", slopes, changes) / self.weights
-        derivatives.apply_curvature(energy, responses, changes)
-        bank_shape = (self.filters.shape, self.n_scales)
-        through_v = filter_gradient(as_maps(slopes, x.shape), v, *bank_shape)
-        through_x = filter_gradient(as_maps(changes, x.shape), x, *bank_shape)
-        return through_v + through_x, by_weights
+
+class Linearization:
+    """An energy's second derivatives at ``x``: all that implicit differentiation needs."""
+
+    def __init__(self, energy: Energy, x: Array) -> None:
+        self._energy, self._x = energy, x
+        self.compiled = energy.compiled_for(x)
+        responses = analyze(self.compiled.bank, x)
+        shape = (*responses.shape[:2], len(energy.weights), BLOCK)
+        radial_shape = UNIFORM.shape if shape == responses.shape else shape
+        parts = (aligned(own, x.dtype, np.empty) for own in (shape, radial_shape))
+        self.curvature = prior.Curvature(next(parts), next(parts), responses)
+        prior.measure_curvature(self.compiled.prior, self.curvature)
+
+    def solve(self, b: Array, start: Array | None, stopping: Stopping) -> Solution:
+        """Solve ``H v = b``, with ``H = Q + Σ_i A_iᵀ diag(w_i λ_i φ''(A_i x)) A_i``."""
+        b = b.astype(self._x.dtype, order="C")
+        v = np.zeros_like(b) if start is None else start.astype(b.dtype, order="C")
+        return solvers.solve_linear(self.compiled, self.curvature, b, v, stopping)
+
+    def mixed_derivatives(self, v: Array) -> tuple[Array, Array]:
+        """Differentiate ``⟨∇E(x), v⟩`` by the filters, and by ``log λ`` in blocks."""
+        _, bank, terms = self.compiled
+        slopes, changes = self.curvature.responses.copy(), analyze(bank, v)
+        by_local = np.empty_like(self.curvature.diagonal)
+        prior.apply_slopes(terms, slopes)
+        prior.differentiate_slopes(terms, self.curvature, slopes, changes, by_local)
+        by_filters = filter_gradient(bank, slopes, v) + filter_gradient(
+            bank, changes, self._x
+        )
+        return as_filters(by_filters, self._energy.filters.shape), by_local

@@ -10,14 +10,16 @@ apart, so that a filter sees further at no extra cost.
 
 import math
 from functools import lru_cache
+from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
-from numpy.lib.stride_tricks import sliding_window_view
 
 from .._typing import Array, Shape
 from .compilation import kernel
-from .microkernel import BLOCK, LANES, RUNS, multiply
+from .microkernel import ADD, BLOCK, RUNS, SET, multiply
+from .products import Features, inner_products, mix
+from .vectors import LANES, aligned
 
 
 class Grid(NamedTuple):
@@ -36,20 +38,26 @@ class Grid(NamedTuple):
 
 
 class FilterBank(NamedTuple):
-    """Filters as a matrix, in both orientations, on a grid."""
+    """Filters as a matrix, in both orientations, on a grid, with buffers to work in."""
 
     by_filter: Array
     by_tap: Array
     grid: Grid
+    padded: Array  # the image that is analysed
+    z: Array  # one block of responses
+    total: Array  # the padded image that is synthesised
 
 
-def make_bank(filters: Array, image: Array, n_scales: int = 1) -> FilterBank:
-    """Lay out filters for images of this one's shape and dtype."""
+def make_bank(filters: Array, images: Array, n_scales: int = 1) -> FilterBank:
+    """Lay out filters for a stack of images of this shape and dtype."""
     # Taps go down the columns: the adjoint's successive writes then fall in different
     # rows, and do not wait for each other.
-    by_tap = filters.T.reshape(math.prod(filters.shape[1:]), -1).astype(image.dtype, "C")
-    grid = _make_grid(image.shape, filters.shape, n_scales)
-    return FilterBank(by_tap.T.copy(), by_tap, grid)
+    by_tap = filters.T.reshape(math.prod(filters.shape[1:]), -1).astype(images.dtype, "C")
+    grid = _make_grid(images.shape[1:], filters.shape, n_scales)
+    # The last run of pixels may overhang a padded image.
+    padded, total = np.zeros((2, len(grid.rows) * len(grid.columns) + LANES), images.dtype)
+    z = aligned((len(filters), BLOCK), images.dtype)
+    return FilterBank(by_tap.T.copy(), by_tap, grid, padded, z, total)
 
 
 def reach(filters_shape: Shape, n_scales: int) -> Array:
@@ -62,15 +70,16 @@ def scale_ends(n_filters: int, n_scales: int) -> Array:
     return -(-n_filters * np.arange(n_scales + 1) // n_scales)
 
 
-def _margins(filters_shape: Shape, scale: int) -> list[tuple[int, int]]:
-    sides = [((size - 1) // 2 << scale, size // 2 << scale) for size in filters_shape[2:]]
-    return [(0, 0), *sides]
+def in_blocks(runs: Array, filler: int = 0) -> Array:
+    """Arrange a number for each run of pixels as ``(n_blocks, RUNS)``."""
+    return np.append(runs, np.full(-runs.size % RUNS, filler)).reshape(-1, RUNS)
 
 
-@lru_cache(maxsize=32)
+@lru_cache(maxsize=64)
 def _make_grid(image_shape: Shape, filters_shape: Shape, n_scales: int) -> Grid:
     _, depth, height, width = image_shape
-    margins = _margins(filters_shape, n_scales - 1)
+    step = 2 ** (n_scales - 1)
+    margins = [(0, 0), *(((k - 1) // 2 * step, k // 2 * step) for k in filters_shape[2:])]
     rows = np.arange(np.prod(image_shape[:3])).reshape(image_shape[:3])
     rows = np.pad(rows, margins[:3], "symmetric")
     columns = np.pad(np.arange(width), margins[3], "symmetric")
@@ -84,9 +93,6 @@ def _make_grid(image_shape: Shape, filters_shape: Shape, n_scales: int) -> Grid:
             for (before, _), size in zip(margins[1:], filters_shape[2:], strict=True)
         ]
         return offsets(np.arange(filters_shape[1]), *positions).T.ravel()
-
-    def in_blocks(runs: Array) -> Array:
-        return np.pad(runs.ravel(), (0, -runs.size % RUNS)).reshape(-1, RUNS)
 
     first_columns = np.arange(0, width, LANES)
     starts = offsets(np.arange(1), np.arange(depth), np.arange(height), first_columns)
@@ -105,26 +111,15 @@ def _make_grid(image_shape: Shape, filters_shape: Shape, n_scales: int) -> Grid:
     )
 
 
-@kernel
-def new_padded(bank: FilterBank) -> Array:
-    """Return a padded image of zeros, with room for the last run to overhang."""
-    size = len(bank.grid.rows) * len(bank.grid.columns) + LANES
-    return np.zeros(size, bank.by_tap.dtype)
+def flat(images: Array) -> Array:
+    """Return a stack as the kernels take it, with each image in one row."""
+    return np.ascontiguousarray(images).reshape(len(images), -1)
 
 
 @kernel
-def new_responses(bank: FilterBank, n_blocks: int) -> Array:
-    """Return room for blocks of responses, starting on a cache line."""
-    size = n_blocks * len(bank.by_filter) * BLOCK
-    memory = np.empty(size + 16, bank.by_tap.dtype)
-    skip = -np.intp(memory.ctypes.data) % 64 // memory.itemsize
-    return memory[skip : skip + size].reshape(n_blocks, len(bank.by_filter), BLOCK)
-
-
-@kernel
-def pad(grid: Grid, image: Array, padded: Array) -> None:
+def pad(bank: FilterBank, image: Array, padded: Array) -> None:
     """Extend a flat image symmetrically."""
-    rows, columns, left, width = grid.rows, grid.columns, grid.left, grid.width
+    rows, columns, left, width = bank.grid[:4]
     for row in range(len(rows)):
         source, target = image[rows[row] * width :], padded[row * len(columns) :]
         inside = target[left:]
@@ -136,9 +131,10 @@ def pad(grid: Grid, image: Array, padded: Array) -> None:
 
 
 @kernel
-def fold(grid: Grid, padded: Array, image: Array) -> None:
-    """Add the adjoint of `pad` to a flat image, and clear ``padded`` for reuse."""
-    rows, columns, left, width = grid.rows, grid.columns, grid.left, grid.width
+def fold(bank: FilterBank, image: Array) -> None:
+    """Add the adjoint of `pad` on ``bank.total`` to a flat image, and clear it."""
+    padded = bank.total
+    rows, columns, left, width = bank.grid[:4]
     for row in range(len(rows)):
         source, target = padded[row * len(columns) :], image[rows[row] * width :]
         inside = source[left:]
@@ -151,54 +147,76 @@ def fold(grid: Grid, padded: Array, image: Array) -> None:
 
 
 @kernel
-def analyze_block(bank: FilterBank, block: int, padded: Array, z: Array) -> None:
-    """Set ``z`` to one block of ``A x``."""
-    grid = bank.grid
+def analyze_block(bank: FilterBank, block: int) -> None:
+    """Set ``bank.z`` to one block of the responses to ``bank.padded``."""
+    grid, padded, z = bank.grid, bank.padded, bank.z
     for scale in range(len(grid.taps)):
         first, last = grid.scale_ends[scale], grid.scale_ends[scale + 1]
         patches = (padded, grid.taps[scale], grid.starts[block])
         responses = (z, grid.response_rows[first:], grid.response_starts)
-        multiply(bank.by_tap[:, first:last], patches, responses, grid.lengths[block], False)
+        multiply(bank.by_tap[:, first:last], patches, responses, grid.lengths[block], SET)
 
 
 @kernel
-def synthesize_block(bank: FilterBank, block: int, z: Array, padded: Array) -> None:
-    """Add one block's share of ``Aᵀ z`` to a padded image."""
-    grid = bank.grid
+def synthesize_block(bank: FilterBank, block: int) -> None:
+    """Add one block's share of ``Aᵀ z`` to ``bank.total``."""
+    grid, padded, z = bank.grid, bank.total, bank.z
     for scale in range(len(grid.taps)):
         first, last = grid.scale_ends[scale], grid.scale_ends[scale + 1]
         patches = (padded, grid.taps[scale], grid.starts[block])
         responses = (z, grid.response_rows[first:], grid.response_starts)
-        multiply(bank.by_filter[first:last], responses, patches, grid.lengths[block], True)
+        multiply(bank.by_filter[first:last], responses, patches, grid.lengths[block], ADD)
 
 
 @kernel
-def analyze(bank: FilterBank, image: Array) -> Array:
-    """Return ``A x`` for a flat image, as ``(n_blocks, n_filters, BLOCK)``."""
-    padded = new_padded(bank)
-    pad(bank.grid, image, padded)
-    blocks = new_responses(bank, len(bank.grid.starts))
-    for block in range(len(blocks)):
-        analyze_block(bank, block, padded, blocks[block])
+def _pad_all(bank: FilterBank, images: Array, padded: Array) -> None:
+    for k in range(len(images)):
+        pad(bank, images[k], padded[k])
+
+
+def patches(bank: FilterBank, images: Array) -> list[Features]:
+    """Return the patch matrix of a stack, at each scale."""
+    padded = np.zeros((len(images), len(bank.padded)), bank.padded.dtype)
+    _pad_all(bank, flat(images.astype(padded.dtype, copy=False)), padded)
+    return [Features(padded, taps, bank.grid.starts) for taps in bank.grid.taps]
+
+
+def as_features(blocks: Array, rows: slice = slice(None)) -> Features:
+    """View ``(n_images, n_blocks, n_rows, BLOCK)`` as a matrix for each image."""
+    _, n_blocks, n_rows, _ = blocks.shape
+    starts = np.add.outer(np.arange(n_blocks) * n_rows * BLOCK, np.arange(RUNS) * LANES)
+    return Features(flat(blocks), np.arange(n_rows)[rows] * BLOCK, starts)
+
+
+def _scales(bank: FilterBank) -> list[slice]:
+    return [slice(*ends) for ends in pairwise(bank.grid.scale_ends)]
+
+
+def analyze(bank: FilterBank, images: Array) -> Array:
+    """Return ``A x`` for a stack, as ``(n_images, n_blocks, n_filters, BLOCK)``."""
+    shape = (len(images), len(bank.grid.starts), len(bank.by_filter), BLOCK)
+    blocks = aligned(shape, bank.by_tap.dtype, np.empty)
+    for own, source in zip(_scales(bank), patches(bank, images), strict=True):
+        target = as_features(blocks, own)
+        mix(bank.by_tap[:, own].copy(), source, target, bank.grid.lengths, SET)
     return blocks
 
 
-def as_maps(blocks: Array, image_shape: Shape) -> Array:
-    """Rearrange blocks of responses as ``(n_filters, depth, height, width)``."""
-    _, depth, height, width = image_shape
+def as_maps(blocks: Array, spatial_shape: Shape) -> Array:
+    """Rearrange blocks as ``(n_images, n_filters, depth, height, width)``."""
+    depth, height, width = spatial_shape
+    n_images, _, n_filters, _ = blocks.shape
     size = depth * height * (width + -width % LANES)
-    maps = blocks.transpose(1, 0, 2).reshape(blocks.shape[1], -1)[:, :size]
-    return maps.reshape(len(maps), depth, height, -1)[..., :width]
+    maps = blocks.swapaxes(1, 2).reshape(n_images, n_filters, -1)[..., :size]
+    return maps.reshape(n_images, n_filters, depth, height, -1)[..., :width]
 
 
-def filter_gradient(
-    maps: Array, image: Array, filters_shape: Shape, n_scales: int = 1
-) -> Array:
-    """Return the gradient of ``⟨maps, A image⟩`` with respect to the filters."""
-    parts = []
-    for scale, own in enumerate(np.split(maps, scale_ends(len(maps), n_scales)[1:-1])):
-        padded = np.pad(image, _margins(filters_shape, scale), "symmetric")
-        shifted = sliding_window_view(padded, maps.shape[1:], axis=(1, 2, 3))
-        shifted = shifted[:, :: 2**scale, :: 2**scale, :: 2**scale]
-        parts.append(own.reshape(-1, maps[0].size) @ shifted.reshape(-1, maps[0].size).T)
-    return np.vstack(parts).reshape(filters_shape)
+def filter_gradient(bank: FilterBank, blocks: Array, images: Array) -> Array:
+    """Return the gradient of ``⟨blocks, A images⟩`` by ``bank.by_filter``."""
+    scales = zip(_scales(bank), patches(bank, images), strict=True)
+    return np.vstack([inner_products(as_features(blocks, own), x) for own, x in scales])
+
+
+def as_filters(by_filter: Array, filters_shape: Shape) -> Array:
+    """Undo the layout of ``FilterBank.by_filter``."""
+    return by_filter.T.reshape(filters_shape[::-1]).T

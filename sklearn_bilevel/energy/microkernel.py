@@ -1,136 +1,159 @@
-"""A register-blocked matrix product whose operands are scattered through flat arrays.
+"""Register-blocked matrix products whose operands are scattered through flat arrays.
 
 Filtering is a product of the filters with a matrix of patches. BLAS needs that matrix
-copied out first, and then copies it again. This product reads it straight from the
+copied out first, and then copies it again. These products read it straight from the
 image, where a row of the patch matrix is the image itself at a tap's offset.
+
+An operand is a tuple ``(data, rows, starts)``. Its columns come in runs of ``LANES``, and
+run ``r`` of row ``i`` is ``data.flat[rows[i] + starts[r]:][:LANES]``.
 """
 
+from itertools import product
 from typing import Any
 
 from llvmlite import ir
 from numba import types
-from numba.core import cgutils, codegen, config
+from numba.core import cgutils
 
 from .compilation import intrinsic
+from .vectors import INT32, LANES, Emitter
 
 # A tile of float32 sums, TILE_ROWS by RUNS vectors, fills 3/4 of the vector registers.
-_FEATURES = vars(config)["CPU_FEATURES"] or codegen.get_host_cpu_features()
-LANES, TILE_ROWS = (16, 8) if "+avx512f" in _FEATURES else (8, 4)
-RUNS = 3
+TILE_ROWS, RUNS = LANES // 2, 3
 BLOCK = RUNS * LANES
 
-_INT32 = ir.IntType(32)
+# What `multiply` leaves in its target: the product, that added to the old value, its
+# positive part, or the product only where the old value was positive.
+SET, ADD, RECTIFY, GATE = range(4)
 
 
-@intrinsic(prefer_literal=True)
+@intrinsic
 def multiply(
-    typing_context: Any,
-    weights: Any,
-    source: Any,
-    target: Any,
-    lengths: Any,
-    accumulate: Any,
+    typing_context: Any, weights: Any, source: Any, target: Any, lengths: Any, mode: Any
 ) -> Any:
-    """Set ``target = weights.T @ source``, or add that to it if ``accumulate``.
+    """Store ``weights.T @ source`` in ``target``; both operands have ``RUNS`` runs.
 
-    ``weights`` has contiguous rows. ``source`` and ``target`` are each a tuple
-    ``(data, rows, starts)``: a matrix of ``BLOCK`` columns in ``RUNS`` runs, with run
-    ``r`` of row ``i`` at ``data.flat[rows[i] + starts[r]:][:LANES]``. Lanes of a run
-    past ``lengths[r]`` are read and written, but their product counts as zero.
+    ``weights`` has contiguous rows. Lanes of a run past ``lengths[r]`` are read and
+    written, but their product counts as zero.
     """
-    signature = types.void(weights, source, target, lengths, accumulate)
 
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
-        product = _Product(context, builder, signature.args, arguments)
-        height = product.index(TILE_ROWS * 32 // weights.dtype.bitwidth)
-        leftover = builder.sub(product.n_rows, builder.srem(product.n_rows, height))
+        code = _Product(context, builder, signature.args, arguments)
+        height = code.index(TILE_ROWS * 32 // weights.dtype.bitwidth)
+        leftover = builder.sub(code.n_rows, builder.srem(code.n_rows, height))
         for bounds in [
-            (product.index(0), leftover, height),
-            (leftover, product.n_rows, product.index(1)),
+            (code.index(0), leftover, height),
+            (leftover, code.n_rows, code.index(1)),
         ]:
             with cgutils.for_range_slice(builder, *bounds) as (first, _):
-                sums = product.sum_tile(first, bounds[2].constant)
-                product.store_tile(first, sums, accumulate.literal_value)
+                sums = code.sum_tile(first, bounds[2].constant)
+                code.store_tile(first, sums, arguments[4])
 
-    return signature, generate
+    return types.void(weights, source, target, lengths, types.intp), generate
 
 
-class _Product:
-    """Writes the instructions of `multiply`; LLVM fits the vectors to the CPU."""
+@intrinsic
+def add_inner_products(typing_context: Any, left: Any, right: Any, out: Any) -> Any:
+    """Add ``left @ right.T`` to a float64 tile of ``TILE_ROWS`` by ``RUNS``."""
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
+        code = _Tiles(context, builder, left[0].dtype)
+        sums, operands = code.new_sums(TILE_ROWS), []
+        for kind, value, size in zip(
+            (left, right), arguments[:2], (TILE_ROWS, RUNS), strict=True
+        ):
+            data, rows, starts = code.operand(kind, value)
+            operands.append((code.pointers(data, rows, size), starts))
+        with cgutils.for_range(builder, starts.nitems) as run:
+            loaded = [
+                [code.load(row, code.item(starts.data, run.index)) for row in rows]
+                for rows, starts in reversed(operands)
+            ]
+            for totals, factor in zip(sums, loaded[1], strict=True):
+                code.accumulate(totals, factor, loaded[0])
+        tile = code.array(out, arguments[2]).data
+        for i, j in product(range(TILE_ROWS), range(RUNS)):
+            entry = builder.gep(tile, [code.index(i * RUNS + j)])
+            total = code.total(builder.load(sums[i][j]))
+            total = context.cast(builder, total, left[0].dtype, types.float64)
+            builder.store(builder.fadd(builder.load(entry), total), entry)
+
+    return types.void(left, right, out), generate
+
+
+class _Tiles(Emitter):
+    """Writes the instructions that both products share."""
+
+    def operand(self, kind: Any, value: Any) -> list[Any]:
+        return list(map(self.array, kind, cgutils.unpack_tuple(self.builder, value)))
+
+    def pointers(self, data: Any, offsets: Any, count: int) -> list[Any]:
+        items = [self.item(offsets.data, self.index(k)) for k in range(count)]
+        return [self.builder.gep(data.data, [offset]) for offset in items]
+
+    def new_sums(self, height: int) -> list[list[Any]]:
+        return [
+            [cgutils.alloca_once_value(self.builder, self.zero) for _ in range(RUNS)]
+            for _ in range(height)
+        ]
+
+    def accumulate(self, totals: list[Any], factor: Any, values: list[Any]) -> None:
+        builder = self.builder
+        for total, value in zip(totals, values, strict=True):
+            part = builder.fmul(factor, value, flags=["contract"])
+            builder.store(
+                builder.fadd(builder.load(total), part, flags=["contract"]), total
+            )
+
+
+class _Product(_Tiles):
+    """Writes the instructions of `multiply`."""
 
     def __init__(self, context: Any, builder: Any, kinds: Any, values: Any) -> None:
-        def array(kind: Any, value: Any) -> Any:
-            return context.make_array(kind)(context, builder, value)
-
-        def operand(kind: Any, value: Any) -> tuple[Any, list[Any]]:
-            parts = map(array, kind, cgutils.unpack_tuple(builder, value))
-            data, rows, starts = (part.data for part in parts)
-            runs = [self.item(starts, self.index(run)) for run in range(RUNS)]
-            return rows, [builder.gep(data, [start]) for start in runs]
-
-        self.builder = builder
-        self.index = context.get_value_type(types.intp)
-        self.vector = ir.VectorType(context.get_value_type(kinds[0].dtype), LANES)
-        self.zero = self.vector(None)
-
-        weights = array(kinds[0], values[0])
+        super().__init__(context, builder, kinds[0].dtype)
+        weights = self.array(kinds[0], values[0])
         self.weights = weights.data
         self.n_terms, self.n_rows = cgutils.unpack_tuple(builder, weights.shape)
         row_bytes = cgutils.unpack_tuple(builder, weights.strides)[0]
         self.row_length = builder.sdiv(row_bytes, self.index(kinds[0].dtype.bitwidth // 8))
-        self.source_rows, self.source_runs = operand(kinds[1], values[1])
-        self.target_rows, self.target_runs = operand(kinds[2], values[2])
 
-        lengths = array(kinds[3], values[3]).data
-        lanes = ir.VectorType(_INT32, LANES)(list(range(LANES)))
+        data, self.source_rows, starts = self.operand(kinds[1], values[1])
+        self.source_runs = self.pointers(data, starts, RUNS)
+        data, self.target_rows, starts = self.operand(kinds[2], values[2])
+        self.target_runs = self.pointers(data, starts, RUNS)
+
+        lengths = self.array(kinds[3], values[3]).data
+        lanes = ir.VectorType(INT32, LANES)(list(range(LANES)))
         self.masks = []
         for run in range(RUNS):
-            length = builder.trunc(self.item(lengths, self.index(run)), _INT32)
+            length = builder.trunc(self.item(lengths, self.index(run)), INT32)
             self.masks.append(builder.icmp_signed("<", lanes, self.broadcast(length)))
 
     def sum_tile(self, first: Any, height: int) -> list[list[Any]]:
         """Sum rows ``first`` to ``first + height`` of the product in registers."""
-        builder = self.builder
-        sums = [
-            [cgutils.alloca_once_value(builder, self.zero) for _ in range(RUNS)]
-            for _ in range(height)
-        ]
+        builder, sums = self.builder, self.new_sums(height)
         with cgutils.for_range(builder, self.n_terms) as term:
-            offset = self.item(self.source_rows, term.index)
-            values = [
-                builder.load(self.vector_at(run, offset), align=1)
-                for run in self.source_runs
-            ]
+            offset = self.item(self.source_rows.data, term.index)
+            values = [self.load(run, offset) for run in self.source_runs]
             position = builder.add(builder.mul(term.index, self.row_length), first)
             weights = builder.gep(self.weights, [position])
             for row, totals in enumerate(sums):
                 weight = self.broadcast(self.item(weights, self.index(row)))
-                for total, value in zip(totals, values, strict=True):
-                    part = builder.fmul(weight, value, flags=["contract"])
-                    part = builder.fadd(builder.load(total), part, flags=["contract"])
-                    builder.store(part, total)
+                self.accumulate(totals, weight, values)
         return sums
 
-    def store_tile(self, first: Any, sums: list[list[Any]], accumulate: bool) -> None:
-        builder = self.builder
+    def store_tile(self, first: Any, sums: list[list[Any]], mode: Any) -> None:
+        builder, zero = self.builder, self.zero
         for row, totals in enumerate(sums):
-            offset = self.item(self.target_rows, builder.add(first, self.index(row)))
+            offset = self.item(self.target_rows.data, builder.add(first, self.index(row)))
             for total, run, mask in zip(totals, self.target_runs, self.masks, strict=True):
-                address = self.vector_at(run, offset)
-                value = builder.select(mask, builder.load(total), self.zero)
-                if accumulate:
-                    value = builder.fadd(builder.load(address, align=1), value)
-                builder.store(value, address, align=1)
-
-    def item(self, pointer: Any, position: Any) -> Any:
-        return self.builder.load(self.builder.gep(pointer, [position]))
-
-    def vector_at(self, pointer: Any, offset: Any) -> Any:
-        address = self.builder.gep(pointer, [offset])
-        return self.builder.bitcast(address, self.vector.as_pointer())
-
-    def broadcast(self, scalar: Any) -> Any:
-        vector = ir.VectorType(scalar.type, LANES)(None)
-        vector = self.builder.insert_element(vector, scalar, _INT32(0))
-        first_lane = ir.VectorType(_INT32, LANES)(None)
-        return self.builder.shuffle_vector(vector, vector, first_lane)
+                old = self.load(run, offset)
+                value = new = builder.select(mask, builder.load(total), zero)
+                for case, result in {
+                    ADD: builder.fadd(old, new),
+                    RECTIFY: self.maximum(new, zero),
+                    GATE: builder.select(builder.fcmp_ordered(">", old, zero), new, zero),
+                }.items():  # where the mode is a constant, LLVM keeps only its case
+                    chosen = builder.icmp_signed("==", mode, self.index(case))
+                    value = builder.select(chosen, result, value)
+                self.store(run, offset, value)

@@ -1,141 +1,130 @@
-"""Penalties ``w_i φ(z_i)`` on filter responses, given by their first two derivatives.
+"""Penalties ``φ`` on filter responses: the built-in ones, and the form of a user's own."""
 
-The solvers never need the value itself. Each derivative works in place on a block
-``(n_filters, BLOCK)``, so it may couple filters. Row ``i`` of ``constants`` holds filter
-``i``'s weight and the smoothing ``ε``. Solvers call it through a pointer: a new penalty
-compiles only itself.
-"""
-
-from abc import ABC, abstractmethod
+from collections.abc import Callable
+from dataclasses import dataclass
 from functools import cache
 from typing import Any
 
 import numba
 import numpy as np
+from numba.extending import register_jitable
 
 from .._typing import Array
-from .compilation import callback
+from .compilation import call, callback, kernel
 from .microkernel import BLOCK
 
+Function = Callable[[Any, Any], Any]
 
-class Penalty(ABC):
-    """The derivatives of a penalty, as functions that numba can compile."""
 
-    @staticmethod
-    @abstractmethod
-    def slope(z: Array, constants: Array) -> None:
-        """Replace ``z`` by ``w φ'(z)``."""
+@dataclass(frozen=True)
+class Penalty:
+    """A penalty ``φ`` on filter responses, for `AnalysisOperatorLearner`.
 
-    @staticmethod
-    @abstractmethod
-    def curvature(z: Array, dz: Array, constants: Array) -> None:
-        """Replace ``dz`` by ``w φ''(z) dz``."""
+    Each function takes two numbers: a response ``z``, in units of the noise level, and
+    the estimator's ``smoothing``. They are compiled by numba, so they may use arithmetic,
+    ``if`` and NumPy's scalar functions. ``φ`` must be even, with a continuous slope.
+    `check_penalty` tests all this.
 
-    @staticmethod
-    def peak_curvature(smoothing: float) -> float:
-        """Return the largest value of ``φ''``."""
-        return 1 / smoothing
+    Parameters
+    ----------
+    value : callable
+        ``φ(z)``.
+    slope : callable
+        ``φ'(z)``.
+    curvature : callable
+        ``φ''(z)``.
+
+    Examples
+    --------
+    >>> from sklearn_bilevel import Penalty, check_penalty
+    >>> geman_mcclure = Penalty(
+    ...     value=lambda z, smoothing: z**2 / (1 + z**2),
+    ...     slope=lambda z, smoothing: 2 * z / (1 + z**2) ** 2,
+    ...     curvature=lambda z, smoothing: (2 - 6 * z**2) / (1 + z**2) ** 3,
+    ... )
+    >>> check_penalty(geman_mcclure)
+    """
+
+    value: Function
+    slope: Function
+    curvature: Function
 
 
 @cache
-def compile_penalty(penalty: type[Penalty], dtype: np.dtype) -> tuple[Any, Any]:
-    """Return the compiled slope and curvature."""
-    block = numba.from_dtype(dtype)[:, ::1]
-    return (
-        callback(penalty.slope, block, block),
-        callback(penalty.curvature, block, block, block),
-    )
+def compile_function(function: Function, dtype: np.dtype) -> Any:
+    """Return a callback that replaces a block ``z`` by ``weights * function(z, ε)``.
 
+    Solvers call it through a pointer, so that a new penalty compiles only itself.
+    """
+    function = register_jitable(error_model="numpy", fastmath={"contract"})(function)
 
-class SmoothL1(Penalty):
-    """``φ(z) = √(z² + ε²)``, the paper's analysis penalty."""
-
-    @staticmethod
-    def slope(z: Array, constants: Array) -> None:
+    def apply(z: Array, weights: Array, smoothing: float) -> None:
         for i in range(len(z)):
-            weight, eps2 = constants[i, 0], constants[i, 1] ** 2
+            weight = weights[i]
             for p in range(BLOCK):
-                z[i, p] *= weight / np.sqrt(z[i, p] ** 2 + eps2)
+                z[i, p] = weight * function(z[i, p], smoothing)
 
-    @staticmethod
-    def curvature(z: Array, dz: Array, constants: Array) -> None:
-        for i in range(len(z)):
-            weight, eps2 = constants[i, 0], constants[i, 1] ** 2
-            for p in range(BLOCK):
-                square = z[i, p] ** 2 + eps2
-                dz[i, p] *= weight * eps2 / (square * np.sqrt(square))
+    real = numba.from_dtype(dtype)
+    is_built_in = function.__module__ == __name__  # numba would miss edits to any other
+    return callback(apply, real[:, ::1], real[::1], real, cache=is_built_in)
 
 
-class Log(Penalty):
-    """``φ(z) = log(1 + z²)``: not convex, and easy on edges."""
-
-    @staticmethod
-    def slope(z: Array, constants: Array) -> None:
-        one = np.float32(1)
-        for i in range(len(z)):
-            factor = np.float32(2) * constants[i, 0]
-            for p in range(BLOCK):
-                z[i, p] *= factor / (one + z[i, p] ** 2)
-
-    @staticmethod
-    def curvature(z: Array, dz: Array, constants: Array) -> None:
-        one = np.float32(1)
-        for i in range(len(z)):
-            factor = np.float32(2) * constants[i, 0]
-            for p in range(BLOCK):
-                square = z[i, p] ** 2
-                dz[i, p] *= factor * (one - square) / (one + square) ** 2
-
-    @staticmethod
-    def peak_curvature(smoothing: float) -> float:
-        return 2.0
+def evaluate(function: Function, z: Array, smoothing: float) -> Array:
+    """Apply one of a penalty's functions to an array, as the solvers would."""
+    blocks = np.resize(z.astype(np.float64), (-(-z.size // BLOCK), BLOCK))
+    address = compile_function(function, blocks.dtype).address
+    _apply(address, blocks, np.ones(len(blocks)), float(smoothing))
+    return blocks.ravel()[: z.size].reshape(z.shape)
 
 
-class DeadZone(Penalty):
-    """``φ(z) = max(|z| - 1, 0)² / 2ε``, the conjugate of ``|α| + ε α² / 2``."""
-
-    @staticmethod
-    def slope(z: Array, constants: Array) -> None:
-        one = np.float32(1)
-        for i in range(len(z)):
-            factor = constants[i, 0] / constants[i, 1]
-            for p in range(BLOCK):
-                z[i, p] = factor * (z[i, p] - min(max(z[i, p], -one), one))
-
-    @staticmethod
-    def curvature(z: Array, dz: Array, constants: Array) -> None:
-        one, zero = np.float32(1), np.float32(0)
-        for i in range(len(z)):
-            factor = constants[i, 0] / constants[i, 1]
-            for p in range(BLOCK):
-                dz[i, p] *= factor if abs(z[i, p]) > one else zero
+@kernel
+def _apply(address: int, z: Array, weights: Array, smoothing: float) -> None:
+    call(address, (z, weights, smoothing))
 
 
-class SmoothLength(Penalty):
-    """``φ(z) = √(‖z‖² + ε²)`` over all filters at a pixel, which share one weight."""
+# Plain constants would turn float32 arithmetic into float64. numba's cache needs named
+# functions.
+_ZERO, _ONE, _TWO = np.arange(3, dtype=np.float32)
 
-    @staticmethod
-    def slope(z: Array, constants: Array) -> None:
-        scale = np.full(BLOCK, constants[0, 1] ** 2, z.dtype)
-        for i in range(len(z)):
-            for p in range(BLOCK):
-                scale[p] += z[i, p] ** 2
-        for p in range(BLOCK):
-            scale[p] = constants[0, 0] / np.sqrt(scale[p])
-        for i in range(len(z)):
-            for p in range(BLOCK):
-                z[i, p] *= scale[p]
 
-    @staticmethod
-    def curvature(z: Array, dz: Array, constants: Array) -> None:
-        square = np.full(BLOCK, constants[0, 1] ** 2, z.dtype)
-        along = np.zeros(BLOCK, z.dtype)
-        for i in range(len(z)):
-            for p in range(BLOCK):
-                square[p] += z[i, p] ** 2
-                along[p] += z[i, p] * dz[i, p]
-        for i in range(len(z)):
-            weight = constants[0, 0]
-            for p in range(BLOCK):
-                across = dz[i, p] - z[i, p] * along[p] / square[p]
-                dz[i, p] = weight * across / np.sqrt(square[p])
+def _l1_value(z: float, eps: float) -> float:
+    return np.sqrt(z * z + eps * eps)
+
+
+def _l1_slope(z: float, eps: float) -> float:
+    return z / np.sqrt(z * z + eps * eps)
+
+
+def _l1_curvature(z: float, eps: float) -> float:
+    square = z * z + eps * eps
+    return eps * eps / (square * np.sqrt(square))
+
+
+def _log_value(z: float, eps: float) -> float:
+    return np.log1p(z * z)
+
+
+def _log_slope(z: float, eps: float) -> float:
+    return _TWO * z / (_ONE + z * z)
+
+
+def _log_curvature(z: float, eps: float) -> float:
+    return _TWO * (_ONE - z * z) / (_ONE + z * z) ** 2
+
+
+def _dead_zone_value(z: float, eps: float) -> float:
+    return max(abs(z) - 1, 0) ** 2 / (2 * eps)
+
+
+def _dead_zone_slope(z: float, eps: float) -> float:
+    return (z - min(max(z, -_ONE), _ONE)) * (_ONE / eps)
+
+
+def _dead_zone_curvature(z: float, eps: float) -> float:
+    return _ONE / eps if abs(z) > _ONE else _ZERO
+
+
+L1 = Penalty(_l1_value, _l1_slope, _l1_curvature)
+LOG = Penalty(_log_value, _log_slope, _log_curvature)
+# The conjugate of |α| + ε α² / 2, for the synthesis model's dual.
+DEAD_ZONE = Penalty(_dead_zone_value, _dead_zone_slope, _dead_zone_curvature)

@@ -5,144 +5,167 @@
 """
 
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from .._typing import Array
 from .compilation import kernel
-from .energy import Solution, Stopping, working_precision
+from .solvers import Solution, Stopping, working_precision
+from .vectors import LANES, aligned, load, maximum, spread, sqrt, store, total
 
-CHUNK = 1024  # pixels that pass through all stages of a step while in the first cache
-CHECK_EVERY = 6
+CHUNK = 512  # pixels that pass through both halves of a step while in the first cache
+STEP = 1.3  # over ‖∇‖²; with momentum, steps are stable up to 4/3
+FIRST_CHECK, LONGEST_WAIT = 12, 20
 
 
-class _Differences(NamedTuple):
-    """The forward differences of a flat image; one entry for each axis."""
+class _Dual(NamedTuple):
+    """The buffers of one flat image. Zeros around it spare all tests at the borders.
 
-    strides: Array
-    gains: Array  # 1 / spacing
-    has_next: Array  # (n_axes, n_pixels): 0 on the far border
+    Tuples have their lengths in their types, so the loops over them are unrolled.
+    """
+
+    channels: Any  # the offset of each one's first pixel in every buffer
+    strides: tuple[int, ...]  # this and all that follow have an entry for each axis
+    gains: tuple[float, ...]  # 1 / spacing
+    forward: tuple[Array, ...]  # the gain at each pixel, or 0 on the far border
+    p: tuple[Array, ...]
+    ahead: tuple[Array, ...]  # p, extrapolated
 
 
 def solve_rof(
     f: Array, weight: float, stopping: Stopping, spacing: Sequence[float] = (1, 1, 1)
 ) -> Solution:
-    """Return the minimiser, with an RMS error that is provably below the tolerance."""
+    """Return each image's minimiser, with an RMS error provably below the tolerance."""
     # The gap is compared with tol², and the rounding of u enters it times the weight.
-    dtype = working_precision(f, stopping.tol**2 / max(weight, 1) / 3)
-    f = f.astype(dtype, order="C")
-    shape = f.shape[1:]
-    axes = [axis for axis in range(3) if shape[axis] > 1]
-    if not axes:
-        return Solution(f, 0, True)
-    strides = np.array([np.prod(shape[axis + 1 :], dtype=np.intp) for axis in axes])
-    has_next = np.ones((len(axes), *shape), np.uint8)
-    for mask, axis in zip(has_next, axes, strict=True):
-        mask.swapaxes(0, axis)[-1] = 0
-    gains = 1 / np.array(spacing, f.dtype)[axes]
-    differences = _Differences(strides, gains, has_next.reshape(len(axes), -1))
-    u, *status = _accelerated_projection(
-        f.reshape(len(f), -1), differences, weight, *stopping
+    dtype = np.dtype(working_precision(f, stopping.tol**2 / max(weight, 1) / 3))
+    solution, shape = Solution.starting_at(f.astype(dtype, order="C")), f.shape[2:]
+    axes = [axis for axis in range(3) if shape[axis] > 1] or [2]
+    strides = tuple(int(np.prod(shape[axis + 1 :])) for axis in axes)
+    gains = tuple(1 / float(spacing[axis]) for axis in axes)
+    size, margin = (n + -n % LANES for n in (f[0, 0].size, strides[0]))
+
+    forward = aligned((len(axes), size), dtype)
+    for row, axis, gain in zip(forward, axes, gains, strict=True):
+        row[: f[0, 0].size].reshape(shape).swapaxes(0, axis)[:-1] = gain
+    channels = margin + (margin + size) * np.arange(f.shape[1])
+    data, u, *duals = aligned((2 + 2 * len(axes), channels[-1] + size + margin), dtype)
+    parts = (forward, duals[::2], duals[1::2])
+    dual = _Dual(
+        (margin,) if len(channels) == 1 else channels, strides, gains, *map(tuple, parts)
     )
-    return Solution(u[:, : f[0].size].reshape(f.shape), *status)
+    images = solution.x.reshape(*f.shape[:2], -1)
+    _solve_each(images, float(weight), dual, data, u, *stopping, *solution[1:])
+    return solution
 
 
 @kernel
-def _accelerated_projection(
-    f: Array, differences: _Differences, weight: float, tol: float, max_iter: int
-) -> tuple[Array, int, bool]:
-    # Zeros before p and after u let neighbours be read without tests at the borders.
-    (channels, size), strides = f.shape, differences.strides
-    u = np.zeros((channels, size + strides[0]), f.dtype)
-    p = np.zeros((channels, len(strides), strides[0] + size), f.dtype)
-    ahead = np.zeros_like(p)
-    n_iter = 0
-    while True:
-        if n_iter % CHECK_EVERY == 0 or n_iter == max_iter:
-            _primal(f, p, differences, u)
+def _solve_each(
+    images: Array,
+    weight: float,
+    dual: _Dual,
+    f: Array,
+    u: Array,
+    tol: float,
+    max_iter: int,
+    n_iter: Array,
+    converged: Array,
+) -> None:
+    size = len(dual.forward[0])
+    for k in range(len(images)):
+        for c, first in enumerate(dual.channels):
+            _copy(images[k, c], f[first:], images.shape[2])
+        for buffer in dual.p + dual.ahead:
+            buffer.fill(0)
+        goal, step, check = tol**2 * images[k].size, 0, FIRST_CHECK
+        while True:
+            while step < min(check, max_iter):
+                _iterate(f, u, dual, weight, step / (step + 5))
+                step += 1
             # Both problems are strongly convex in u, so that ‖u - u*‖² ≤ gap.
-            converged = _duality_gap(u, p, differences, weight) <= tol**2 * f.size
-            if converged or n_iter == max_iter:
-                return u, n_iter, converged
-        _primal(f, ahead, differences, u)
-        _dual_step(u, p, ahead, differences, weight, n_iter / (n_iter + 5))
-        n_iter += 1
+            _primal(f, dual.p, dual, u, np.intp(0), size)
+            gap = _duality_gap(u, dual, weight)
+            if gap <= goal or step == max_iter:
+                break
+            # The gap falls about as the cube of the steps: look again when it is due.
+            check += 1 + int(min(step * ((gap / goal) ** (1 / 3) - 1), LONGEST_WAIT))
+        n_iter[k], converged[k] = step, gap <= goal
+        for c, first in enumerate(dual.channels):
+            _copy(u[first:], images[k, c], images.shape[2])
 
 
 @kernel
-def _primal(f: Array, p: Array, differences: _Differences, u: Array) -> None:
-    """Set ``u = f + div p``."""
-    strides, gains, _ = differences
-    for c in range(len(f)):
-        for start in range(0, f.shape[1], CHUNK):
-            source, target = f[c, start : start + CHUNK], u[c, start:]
-            for i in range(len(source)):
-                target[i] = source[i]
-            for axis in range(len(strides)):
-                here = p[c, axis, strides[0] + start :]
-                before = p[c, axis, strides[0] + start - strides[axis] :]
-                gain = gains[axis]
-                for i in range(len(source)):
-                    target[i] += gain * (here[i] - before[i])
+def _copy(source: Array, target: Array, size: int) -> None:
+    for i in range(size):
+        target[i] = source[i]
+
+
+@kernel
+def _iterate(f: Array, u: Array, dual: _Dual, weight: float, momentum: float) -> None:
+    """Take one step in one sweep, in which ``u`` keeps a row or plane ahead of ``p``."""
+    size, lead, ready = len(dual.forward[0]), dual.channels[0], np.intp(0)
+    for start in range(0, size, CHUNK):
+        needed = min(start + CHUNK + lead, size)
+        _primal(f, dual.ahead, dual, u, ready, needed)
+        _dual_step(u, dual, weight, momentum, start, min(start + CHUNK, size))
+        ready = needed
+
+
+@kernel
+def _primal(
+    f: Array, p: tuple[Array, ...], dual: _Dual, u: Array, start: int, stop: int
+) -> None:
+    """Set ``u = f + div p`` on a stretch of pixels."""
+    for first in dual.channels:
+        for at in range(first + start, first + stop, LANES):
+            value = load(f, at)
+            for axis in range(len(p)):
+                change = load(p[axis], at) - load(p[axis], at - dual.strides[axis])
+                value += spread(f, dual.gains[axis]) * change
+            store(u, at, value)
 
 
 @kernel
 def _dual_step(
-    u: Array,
-    p: Array,
-    ahead: Array,
-    differences: _Differences,
-    weight: float,
-    momentum: float,
+    u: Array, dual: _Dual, weight: float, momentum: float, start: int, stop: int
 ) -> None:
     """Step from ``ahead`` along ``∇u``, project into ``p``, and extrapolate again."""
-    real, (strides, gains, has_next) = u.dtype.type, differences
-    radius, inertia, norm = real(weight), real(momentum), 0.0
+    channels, strides, gains, forward, p, ahead = dual
+    norm = 0.0
     for gain in gains:
         norm += 4 * gain**2  # a bound on ‖∇‖²
-    scale = np.empty(CHUNK, u.dtype)
-    for start in range(0, has_next.shape[1], CHUNK):
-        n = min(CHUNK, has_next.shape[1] - start)
-        scale.fill(0)
-        for c in range(len(u)):
-            for axis in range(len(strides)):
-                here, after = u[c, start:], u[c, start + strides[axis] :]
-                q, mask = ahead[c, axis, strides[0] + start :], has_next[axis, start:]
-                step = real(gains[axis] / norm)
-                for i in range(n):
-                    q[i] += step * real(mask[i]) * (after[i] - here[i])
-                    scale[i] += q[i] ** 2
-        for i in range(n):
-            scale[i] = radius / max(radius, np.sqrt(scale[i]))
-        for c in range(len(u)):
-            for axis in range(len(strides)):
-                q = ahead[c, axis, strides[0] + start :]
-                last = p[c, axis, strides[0] + start :]
-                for i in range(n):
-                    projected = q[i] * scale[i]
-                    q[i] = projected + inertia * (projected - last[i])
-                    last[i] = projected
+    radius, inertia, rate = spread(u, weight), spread(u, momentum), spread(u, STEP / norm)
+    for pixel in range(start, stop, LANES):
+        square = spread(u, 0)
+        for c in range(len(channels)):
+            at = channels[c] + pixel
+            for axis in range(len(p)):
+                change = load(u, at + strides[axis]) - load(u, at)
+                moved = load(ahead[axis], at) + rate * load(forward[axis], pixel) * change
+                store(ahead[axis], at, moved)
+                square += moved * moved
+        shrink = radius / maximum(radius, sqrt(square))
+        for c in range(len(channels)):
+            at = channels[c] + pixel
+            for axis in range(len(p)):
+                new = load(ahead[axis], at) * shrink
+                store(ahead[axis], at, new + inertia * (new - load(p[axis], at)))
+                store(p[axis], at, new)
 
 
 @kernel
-def _duality_gap(u: Array, p: Array, differences: _Differences, weight: float) -> float:
+def _duality_gap(u: Array, dual: _Dual, weight: float) -> float:
     """Return ``Σ w ‖∇u‖ - ⟨p, ∇u⟩``."""
-    real, (strides, gains, has_next) = u.dtype.type, differences
-    gap, square, inner = 0.0, np.empty(CHUNK, u.dtype), np.empty(CHUNK, u.dtype)
-    for start in range(0, has_next.shape[1], CHUNK):
-        n = min(CHUNK, has_next.shape[1] - start)
-        square.fill(0)
-        inner.fill(0)
-        for c in range(len(u)):
-            for axis in range(len(strides)):
-                here, after = u[c, start:], u[c, start + strides[axis] :]
-                dual, mask = p[c, axis, strides[0] + start :], has_next[axis, start:]
-                gain = gains[axis]
-                for i in range(n):
-                    difference = gain * real(mask[i]) * (after[i] - here[i])
-                    square[i] += difference**2
-                    inner[i] += difference * dual[i]
-        for i in range(n):
-            gap += real(weight) * np.sqrt(square[i]) - inner[i]
+    channels, strides, _, forward, p, _ = dual
+    gap = 0.0
+    for pixel in range(0, len(forward[0]), LANES):
+        square, inner = spread(u, 0), spread(u, 0)
+        for c in range(len(channels)):
+            at = channels[c] + pixel
+            for axis in range(len(p)):
+                change = load(u, at + strides[axis]) - load(u, at)
+                change *= load(forward[axis], pixel)
+                square += change * change
+                inner += change * load(p[axis], at)
+        gap += total(spread(u, weight) * sqrt(square) - inner)
     return gap

@@ -1,14 +1,65 @@
 """L-BFGS for the inner problem, and conjugate gradients for its adjoint equation."""
 
+from typing import NamedTuple
+
 import numpy as np
 
 from .._typing import Array
 from .compilation import kernel
-from .derivatives import CompiledEnergy, gradient, hessian_product, new_workspace
+from .derivatives import CompiledEnergy, gradient, hessian_product
+from .filter_bank import flat
+from .prior import Curvature
 
 MEMORY = 6  # pairs that L-BFGS keeps
 MAX_OVERSHOOT = 0.8  # uphill slope allowed after a step, against the downhill one before
 DOT_CHUNK = 4096
+
+
+class Stopping(NamedTuple):
+    """When an iterative solve ends."""
+
+    tol: float
+    max_iter: int
+
+
+class Solution(NamedTuple):
+    """The outcome of an iterative solve, for each image of a stack."""
+
+    x: Array
+    n_iter: Array
+    converged: Array
+
+    @classmethod
+    def starting_at(cls, x: Array) -> "Solution":
+        """Return a solution for a kernel to fill in."""
+        return cls(x, np.zeros(len(x), np.intp), np.zeros(len(x), bool))
+
+
+def working_precision(f: Array, tol: float) -> type[np.floating]:
+    """Return float32, unless that would round ``f`` by more than ``tol``."""
+    # Only the peak's octave counts, so that images which share it can share a stack.
+    peak = 2.0 ** np.frexp(max(f.max(), -f.min()))[1]
+    return np.float32 if np.finfo(np.float32).eps * peak < tol else np.float64
+
+
+def minimize(
+    energy: CompiledEnergy, f: Array, b: Array, x: Array, stopping: Stopping
+) -> Solution:
+    """Move each image of ``x`` until its gradient's RMS is below the tolerance."""
+    solution = Solution.starting_at(x)
+    vectors = np.zeros((2 * MEMORY + 3, x[0].size), x.dtype)
+    buffers = (vectors, np.zeros(MEMORY), np.zeros(MEMORY))
+    _minimize_each(energy, flat(f), flat(b), flat(x), buffers, *stopping, *solution[1:])
+    return solution
+
+
+def solve_linear(
+    energy: CompiledEnergy, curvature: Curvature, b: Array, v: Array, stopping: Stopping
+) -> Solution:
+    """Move each image of ``v`` until ``‖H v - b‖ ≤ tol ‖b‖``."""
+    solution, vectors = Solution.starting_at(v), np.zeros((3, v[0].size), v.dtype)
+    _solve_each(energy, curvature, flat(b), flat(v), vectors, *stopping, *solution[1:])
+    return solution
 
 
 @kernel
@@ -34,10 +85,11 @@ def _combine(y: Array, keep: float, x: Array, add: float) -> None:
 
 @kernel
 def _apply_inverse_hessian(
-    vector: Array, steps: Array, changes: Array, rho: Array, newest: int, scale: float
+    vector: Array, buffers: tuple[Array, ...], newest: int, scale: float
 ) -> None:
     """Run the two-loop recursion in place; slots with ``rho == 0`` are empty."""
-    alpha = np.zeros(MEMORY)
+    vectors, rho, alpha = buffers
+    steps, changes = vectors, vectors[MEMORY:]
     for age in range(MEMORY):
         k = (newest - age) % MEMORY
         if rho[k] > 0:
@@ -54,30 +106,55 @@ def _apply_inverse_hessian(
 
 
 @kernel
-def lbfgs(
-    energy: CompiledEnergy, f: Array, b: Array, x: Array, tol: float, max_iter: int
+def _minimize_each(
+    energy: CompiledEnergy,
+    f: Array,
+    b: Array,
+    x: Array,
+    buffers: tuple[Array, ...],
+    tol: float,
+    max_iter: int,
+    n_iter: Array,
+    converged: Array,
+) -> None:
+    for k in range(len(x)):
+        n_iter[k], converged[k] = _lbfgs(
+            energy, k, f[k], b[k], x[k], buffers, tol, max_iter
+        )
+
+
+@kernel
+def _lbfgs(
+    energy: CompiledEnergy,
+    k: int,
+    f: Array,
+    b: Array,
+    x: Array,
+    buffers: tuple[Array, ...],
+    tol: float,
+    max_iter: int,
 ) -> tuple[int, bool]:
-    """Move ``x`` until the gradient's RMS is ``tol``; return gradients spent and success.
+    """Return the gradients spent, and whether the tolerance was met.
 
     The line search looks at slopes alone. In float32 they stay accurate long after
     differences of the energy have drowned in rounding.
     """
-    n, workspace = len(x), new_workspace(energy)
-    steps, changes = np.zeros((MEMORY, n), x.dtype), np.zeros((MEMORY, n), x.dtype)
-    grad, new_grad, direction = np.zeros_like(x), np.zeros_like(x), np.zeros_like(x)
-    rho, newest = np.zeros(MEMORY), np.intp(0)
+    n, newest, (vectors, rho, _) = len(x), np.intp(0), buffers
+    steps, changes = vectors, vectors[MEMORY:]
+    grad, new_grad, direction = vectors[-3], vectors[-2], vectors[-1]
+    rho.fill(0)
 
-    gradient(energy, x, f, b, grad, workspace)
+    gradient(energy, k, x, f, b, grad)
     n_iter, square = 0, _dot(grad, grad) / n
     scale = min(1.0, 0.5 / np.sqrt(square))  # first move half a noise level at most
     while square > tol**2 and n_iter < max_iter:
         _combine(direction, 0.0, grad, -1.0)
-        _apply_inverse_hessian(direction, steps, changes, rho, newest, scale)
+        _apply_inverse_hessian(direction, buffers, newest, scale)
 
         descent, length, taken = -_dot(grad, direction), 1.0, 0.0
         while n_iter < max_iter:
             _combine(x, 1.0, direction, length - taken)
-            gradient(energy, x, f, b, new_grad, workspace)
+            gradient(energy, k, x, f, b, new_grad)
             n_iter, taken = n_iter + 1, length
             ascent = _dot(new_grad, direction)
             if ascent <= MAX_OVERSHOOT * descent:
@@ -101,25 +178,34 @@ def lbfgs(
 
 
 @kernel
-def conjugate_gradient(
-    energy: CompiledEnergy, responses: Array, b: Array, v: Array, tol: float, max_iter: int
-) -> tuple[int, bool]:
-    """Move ``v`` until ``‖H v - b‖ ≤ tol ‖b‖``; return products spent and success."""
-    workspace = new_workspace(energy)
-    residual, product = b.copy(), np.zeros_like(b)
-    if _dot(v, v) > 0:
-        hessian_product(energy, responses, v, product, workspace)
-        _combine(residual, 1.0, product, -1.0)
-    direction = residual.copy()
-    n_iter, square, goal = 0, _dot(residual, residual), tol**2 * _dot(b, b)
-    while square > goal and n_iter < max_iter:
-        hessian_product(energy, responses, direction, product, workspace)
-        n_iter += 1
-        curvature = _dot(direction, product)
-        if curvature <= 0:  # only near, not at, a minimum of a non-convex energy
-            break
-        _combine(v, 1.0, direction, square / curvature)
-        _combine(residual, 1.0, product, -square / curvature)
-        previous, square = square, _dot(residual, residual)
-        _combine(direction, square / previous, residual, 1.0)
-    return n_iter, square <= goal
+def _solve_each(
+    energy: CompiledEnergy,
+    curvature: Curvature,
+    b: Array,
+    v: Array,
+    vectors: Array,
+    tol: float,
+    max_iter: int,
+    n_iter: Array,
+    converged: Array,
+) -> None:
+    """Run conjugate gradients on each image."""
+    residual, direction, product = vectors[0], vectors[1], vectors[2]
+    for k in range(len(v)):
+        _combine(residual, 0.0, b[k], 1.0)
+        if _dot(v[k], v[k]) > 0:
+            hessian_product(energy, curvature, k, v[k], product)
+            _combine(residual, 1.0, product, -1.0)
+        _combine(direction, 0.0, residual, 1.0)
+        square, goal = _dot(residual, residual), tol**2 * _dot(b[k], b[k])
+        while square > goal and n_iter[k] < max_iter:
+            hessian_product(energy, curvature, k, direction, product)
+            n_iter[k] += 1
+            bend = _dot(direction, product)
+            if bend <= 0:  # only near, not at, a minimum of a non-convex energy
+                break
+            _combine(v[k], 1.0, direction, square / bend)
+            _combine(residual, 1.0, product, -square / bend)
+            previous, square = square, _dot(residual, residual)
+            _combine(direction, square / previous, residual, 1.0)
+        converged[k] = square <= goal

@@ -14,12 +14,20 @@ n_scales : int or "auto", default="auto"
     The filters are divided evenly between scales, whose taps are 1, 2, 4 and 8 pixels
     apart. ``"auto"`` is 1, unless the noise is correlated between neighbours: then it
     is 3, or 2 for volumes.
-init : {"dct", "random"} or array-like, default="dct"
-    The filters to start from. An array has the shape of ``components_``, and each
-    filter's mean is removed from it.
+init : {"dct", "random"}, str or array-like, default="dct"
+    What to start from. An array has the shape of ``components_``, and each filter's mean
+    is removed from it. A name from `load_pretrained`, such as ``"gray"``, fine-tunes that
+    model, whose form then replaces the one that the parameters above describe.
 solver : {"auto", "adam", "lbfgs"}, default="auto"
     ``"lbfgs"`` is the paper's: each iteration solves all the images. ``"adam"`` takes a
     few random patches a step, learns much sooner, and is what ``"auto"`` chooses.
+learning_rate : float, pair of float or "auto", default="auto"
+    Adam's first step size, from which it falls to 0. ``"auto"`` is 0.02, or 0.004 when
+    continuing from a model. A pair goes linearly from one to the other, so that a long
+    schedule can be split between fits with ``warm_start``.
+batch_size : int or "auto", default="auto"
+    Patches in a step of Adam, and so the threads that it can use. ``"auto"`` is 4, or up
+    to 16 for tiny images.
 warm_start : bool, default=False
     Whether `fit` continues from the last fit's model.
 max_time : float, optional

@@ -16,9 +16,19 @@ from typing import Any
 import numpy as np
 
 from .._typing import Array
+from ..energy.guide import Guide
+from ..energy.penalties import Penalty
 from ..learning.sensor import Sensor
 
-FORMAT, VERSION = "sklearn_bilevel", 1
+FORMAT, VERSION = "sklearn_bilevel", 2
+PRETRAINED = {  # each model's name, and its class
+    "gray": "AnalysisOperatorLearner",
+    "gray-fast": "AnalysisOperatorLearner",
+    "color": "AnalysisOperatorLearner",
+    "paper-analysis": "AnalysisOperatorLearner",
+    "paper-synthesis": "SynthesisDictionaryLearner",
+}
+_RECORDS: dict[str, Any] = {"sensor": Sensor, "guide": Guide}
 
 PathLike = str | os.PathLike[str]
 
@@ -59,6 +69,8 @@ def read_model(path: PathLike, classes: dict[str, Any]) -> Any:
                         {name: _decode(v, archive) for name, v in header[part].items()}
                         for part in ("params", "fitted")
                     )
+                    if header["version"] == 1 and "penalty_" in fitted:
+                        fitted["guide_"] = None
                     model = classes[header["class"]](**params)
                     vars(model).update({n: v for n, v in fitted.items() if n.endswith("_")})
                     return model
@@ -71,6 +83,12 @@ def read_model(path: PathLike, classes: dict[str, Any]) -> Any:
         f"{path} has format version {header['version']}, which is newer than this "
         f"release's {VERSION}. Upgrade sklearn_bilevel to load it."
     )
+
+
+def read_pretrained(name: str, kind: type) -> Any:
+    """Rebuild a model that comes with the package, as this class."""
+    path = Path(__file__).parents[1] / "pretrained" / f"{name}.npz"
+    return read_model(path, {PRETRAINED[name]: kind})
 
 
 _DAMAGE = (
@@ -94,8 +112,11 @@ def _encode(value: Any, arrays: dict[str, Array]) -> Any:
     if isinstance(value, list | tuple):
         kind = "list" if isinstance(value, list) else "tuple"
         return {kind: [_encode(item, arrays) for item in value]}
-    if isinstance(value, Sensor):
-        return {"sensor": _encode(dataclasses.astuple(value), arrays)}
+    if isinstance(value, Penalty):
+        raise TypeError("A model file holds no code, so not your own Penalty. Use pickle.")
+    for kind, record in _RECORDS.items():
+        if isinstance(value, record):
+            return {kind: _encode(dataclasses.astuple(value), arrays)}
     if isinstance(value, np.random.RandomState):
         return {"random_state": _encode(value.get_state(), arrays)}
     array = np.asarray(value)
@@ -118,8 +139,8 @@ def _decode(value: Any, archive: Any) -> Any:
             return items if kind == "list" else tuple(items)
         case "objects":
             return np.array(_decode(content, archive), object)
-        case "sensor":
-            return Sensor(*_decode(content, archive))
+        case "sensor" | "guide":
+            return _RECORDS[kind](*_decode(content, archive))
         case "random_state":
             state = np.random.RandomState()
             state.set_state(_decode(content, archive))

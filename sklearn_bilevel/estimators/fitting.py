@@ -2,15 +2,16 @@
 
 import warnings
 from abc import abstractmethod
+from collections.abc import Sequence
 from dataclasses import replace
 from time import monotonic
 from typing import Any
 
 import numpy as np
-from joblib import effective_n_jobs
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils import check_random_state
 
+from .._parallel import n_threads
 from .._typing import Array
 from ..learning.models import Model
 from ..learning.pairs import TrainingSet
@@ -29,10 +30,12 @@ class Fitter(Solver):
     """Learns the model that a subclass starts it from."""
 
     @abstractmethod
-    def _start(
-        self, profile: NoiseProfile, rng: np.random.Generator
-    ) -> tuple[Model, dict[str, Coordinates]]:
-        """Return the model to start from, and the fields of it that are learned."""
+    def _start(self, profile: NoiseProfile, rng: np.random.Generator) -> Model:
+        """Return a new model to start from."""
+
+    @abstractmethod
+    def _coordinates(self, model: Model) -> dict[str, Coordinates]:
+        """Return the fields of a model's prior that are learned."""
 
     @abstractmethod
     def _training_options(self, started: float) -> dict[str, Any]:
@@ -47,8 +50,16 @@ class Fitter(Solver):
         return self.max_iter != 0
 
     @property
-    def _resuming(self) -> bool:
-        return False
+    def _batch_size(self) -> int | None:
+        return None
+
+    def _previous_model(self) -> Model | None:
+        """Return the model that learning continues from, if there is one."""
+        return None
+
+    def _resume(self, previous: Model) -> Model:
+        """Check that learning can continue from a model, and return it."""
+        return previous
 
     def _fit(self, X: Any, y: Any, clean: Any) -> None:
         started = monotonic()
@@ -57,30 +68,37 @@ class Fitter(Solver):
         batch = self._read(X, fitting=True)
         noisy, targets = batch.images, read_targets(X, batch, y, clean)
         rng = np.random.default_rng(check_random_state(self.random_state).randint(2**31))
+        previous = self._previous_model()
         self.n_channels_ = len(noisy[0])
         self._check_channels(noisy)
 
         profile = self._fit_noise(noisy, targets)
-        model, learned = self._start(profile, rng)
-        model = replace(model, sensor=self._first_sensor(profile))
+        model = self._start(profile, rng) if previous is None else self._resume(previous)
+        model = replace(model, sensor=self._first_sensor(profile, model.sensor))
+        learned = self._coordinates(model)
         if model.sensor is not None:
             learned |= SENSOR_COORDINATES
 
         self.loss_curve_: list[float] = []
         if self._learns and profile.level > 0:
             levels = self._training_levels(noisy, profile)
-            data = TrainingSet(noisy, targets, levels, profile, model, rng)
-            peak = units.value_range((targets or noisy)[:100]) / profile.level
+            data = TrainingSet(
+                noisy, targets, levels, profile, model, rng, self._batch_size
+            )
+            peak = (
+                units.value_range((noisy if targets is None else targets)[:100])
+                / profile.level
+            )
             model = self._learn(Parameters(model, learned), data, peak, started)
         self.n_iter_, self.sensor_ = len(self.loss_curve_), model.sensor
         self._keep(model)
 
-    def _training_levels(self, noisy: list[Array], profile: NoiseProfile) -> Array:
+    def _training_levels(self, noisy: Sequence[Array], profile: NoiseProfile) -> Array:
         # Pairs are learned at their true level. A different noise_level then smooths more
         # or less, where otherwise learning would cancel it.
         if self.noise_level != "auto":
             return np.broadcast_to(profile.levels, (len(noisy), self.n_channels_))
-        estimates = np.array(self._levels(noisy))
+        estimates = self._levels(noisy)
         return np.where(estimates > 0, estimates, profile.levels)
 
     def _learn(
@@ -90,7 +108,7 @@ class Fitter(Solver):
             max_iter=self.max_iter,
             tol=self.tol,
             inner=self._stopping,
-            n_threads=effective_n_jobs(self.n_jobs),
+            n_threads=n_threads(self.n_jobs),
             verbose=bool(self.verbose),
             peak=peak,
             **self._training_options(started),
@@ -103,7 +121,9 @@ class Fitter(Solver):
             warnings.warn(message, ConvergenceWarning, stacklevel=2)
         return model
 
-    def _fit_noise(self, noisy: list[Array], targets: list[Array] | None) -> NoiseProfile:
+    def _fit_noise(
+        self, noisy: Sequence[Array], targets: Sequence[Array] | None
+    ) -> NoiseProfile:
         """Set the noise level and its share between channels; return the true noise."""
         if targets is not None:
             profile = measure_noise(noisy, targets)
@@ -121,13 +141,11 @@ class Fitter(Solver):
             profile = profile._replace(levels=self.noise_level_ * self.channel_scales_)
         return profile
 
-    def _first_sensor(self, profile: NoiseProfile) -> Sensor | None:
-        if self._resuming and not self._learns:
-            return self.sensor_
-        if not self._learns or self.noise_model == "white":
+    def _first_sensor(self, profile: NoiseProfile, last: Sensor | None) -> Sensor | None:
+        if not self._learns:
+            return last
+        if self.noise_model == "white" or (self.noise_model == "auto" and profile.is_white):
             return None
-        if self.noise_model == "auto" and profile.is_white:
-            return None
-        if self._resuming and self.sensor_ is not None:
-            return self.sensor_.on_knots(profile.knots)
+        if last is not None:
+            return last.on_knots(profile.knots)
         return Sensor.initial(profile, self.spatial_ndim)

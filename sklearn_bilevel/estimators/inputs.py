@@ -1,8 +1,9 @@
 """The forms that ``X`` may take, and the way back to them."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
-from typing import Any
+from itertools import chain
+from typing import Any, cast
 
 import numpy as np
 
@@ -40,20 +41,22 @@ class Layout:
         """The number of axes of one image."""
         return self.spatial_ndim + (self.channel_axis is not None)
 
-    def to_internal(self, image: Array) -> Array:
-        """View an image as ``(channels, depth, height, width)``."""
+    def to_internal(self, images: Array) -> Array:
+        """View an image as ``(channels, depth, height, width)``, or a stack as such."""
         if self.channel_axis is None:
-            image = image[np.newaxis]
+            images = np.expand_dims(images, -self.ndim - 1)
         else:
-            image = np.moveaxis(image, self.channel_axis, 0)
-        return image[:, np.newaxis] if self.spatial_ndim == 2 else image
+            images = np.moveaxis(
+                images, self.channel_axis % self.ndim - self.ndim, -self.ndim
+            )
+        return np.expand_dims(images, -3) if self.spatial_ndim == 2 else images
 
-    def to_external(self, image: Array) -> Array:
+    def to_external(self, images: Array) -> Array:
         """Undo `to_internal`."""
-        image = image[:, 0] if self.spatial_ndim == 2 else image
+        images = images.squeeze(-3) if self.spatial_ndim == 2 else images
         if self.channel_axis is None:
-            return image[0]
-        return np.moveaxis(image, 0, self.channel_axis)
+            return images.squeeze(-self.ndim - 1)
+        return np.moveaxis(images, -self.ndim, self.channel_axis % self.ndim - self.ndim)
 
     def is_flat(self, X: Any) -> bool:
         """Tell whether ``X`` is meant as a table with a flattened image in each row."""
@@ -66,12 +69,14 @@ class Layout:
 class Batch:
     """Views of the user's images in the internal layout, and how they were held."""
 
-    images: list[Array]
+    images: Sequence[Array]  # a list, or one stack
     layout: Layout
-    gather: Callable[[Iterable[Array]], Any]  # one array per image, held as X held them
+    gather: Callable[
+        [Iterable[Array]], Any
+    ]  # holds consecutive stacks as X held its images
 
     def pack(self, results: Iterable[Array]) -> Any:
-        """Return one internal image per input in the container and shape of the input."""
+        """Return internal stacks in the container and shape of the input."""
         return self.gather(map(self.layout.to_external, results))
 
 
@@ -101,21 +106,22 @@ def read_images(X: Any, layout: Layout, name: str, allow_single: bool) -> Batch:
         )
 
     def stack(results: Iterable[Array]) -> Array:
-        if len(array) == 1:
-            return _gather_single(results)[np.newaxis]
-        out = None
-        for index, result in enumerate(results):  # so that only one copy is ever held
-            if out is None:
-                out = np.empty((len(array), *result.shape), result_dtype(array))
-            out[index] = result
-        assert out is not None
+        out, done = np.empty(0), 0
+        for result in results:  # so that only one copy is ever held
+            if len(result) == len(array):
+                out = np.ascontiguousarray(result)
+                continue
+            if not done:
+                out = np.empty((len(array), *result.shape[1:]), result_dtype(array))
+            out[done : done + len(result)] = result
+            done += len(result)
         return out
 
-    return Batch(list(map(layout.to_internal, array)), layout, stack)
+    return Batch(cast(Sequence[Array], layout.to_internal(array)), layout, stack)
 
 
 def _gather_single(results: Iterable[Array]) -> Array:
-    (result,) = results
+    ((result,),) = results
     return np.ascontiguousarray(result)
 
 
@@ -132,7 +138,7 @@ def _read_collection(X: Any, layout: Layout, name: str) -> Batch:
         images.append(layout.to_internal(image))
 
     def gather(results: Iterable[Array]) -> Any:
-        items = map(np.ascontiguousarray, results)
+        items = map(np.ascontiguousarray, chain.from_iterable(results))
         if isinstance(X, list | tuple):
             return tuple(items) if isinstance(X, tuple) else list(items)
         return np.fromiter(items, object)

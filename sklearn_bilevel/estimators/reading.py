@@ -11,6 +11,7 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 from .._arrays import result_dtype
 from .._checks import check_choice, check_number
 from .._typing import Array, Shape
+from .._windows import stackable
 from ..learning.sensor import Sensor
 from . import units
 from .inputs import Batch, Layout, read_images
@@ -72,8 +73,8 @@ class ImageReader(BaseEstimator):
         return batch
 
     def _check_channels(self, images: Sequence[Array]) -> None:
-        for index, image in enumerate(images):
-            if len(image) != self.n_channels_:
+        for index in (run.start for run in stackable(images)):
+            if len(image := images[index]) != self.n_channels_:
                 raise ValueError(
                     f"Image {index} has {len(image)} channel(s), but the model is for "
                     f"{self.n_channels_}. Check channel_axis, or fit one model for each."

@@ -6,11 +6,11 @@ from collections.abc import Iterator, Sequence
 from functools import partial
 
 import numpy as np
-from joblib import Parallel, delayed
 from sklearn.exceptions import ConvergenceWarning
 
+from .._parallel import run_tasks
 from .._typing import Array
-from ..energy.energy import Solution, Stopping
+from ..energy.solvers import Solution, Stopping
 from ..learning.models import Model
 from ..learning.observation import Observation, observe
 from ..noise.blind import estimate_noise
@@ -33,25 +33,27 @@ class Solver(ImageReader, ABC):
     def _estimate_noise(self, images: Sequence[Array]) -> NoiseProfile:
         return estimate_noise(images, assume_white=self.noise_model == "white")
 
-    def _levels(self, images: Sequence[Array]) -> list[Array]:
+    def _levels(self, images: Sequence[Array]) -> Array:
         """Return the noise level of each channel of each image."""
         if self.noise_level == "auto":
-            parallel = Parallel(self.n_jobs if len(images) > 1 else 1, prefer="threads")
-            profiles = parallel(delayed(self._estimate_noise)([image]) for image in images)
-            return [profile.levels for profile in profiles]
+            tasks = (([image],) for image in images)
+            profiles = run_tasks(self._estimate_noise, tasks, len(images), self.n_jobs)
+            return np.array([profile.levels for profile in profiles])
         level = self.noise_level_ if self.noise_level is None else float(self.noise_level)
-        return [level * self.channel_scales_] * len(images)
+        return np.tile(level * self.channel_scales_, (len(images), 1))
 
     def _margin(self, model: Model, levels: Array) -> Array:
         """Return how far a tile's border is felt inside it, along each axis."""
         return 8 * (model.reach + 1) // self.spatial_ndim
 
     def _restore(self, model: Model, seen: Observation) -> Solution:
-        """Return the restored image, in the observation's units."""
-        solution = model.solve(seen, self._stopping)
-        return solution._replace(x=model.restore(seen, solution.x))
+        """Return the restored images, in the observation's units."""
+        problem = model.pose(seen, self._stopping)
+        solution = model.solve(problem)
+        return solution._replace(x=model.restore(problem, solution.x))
 
     def _denoise(self, images: Sequence[Array]) -> Iterator[Array]:
+        """Yield the restored images in order, as stacks."""
         model = self._fitted_model()
         return self._solve(partial(self._denoise_tile, model), model, images)
 
@@ -64,16 +66,16 @@ class Solver(ImageReader, ABC):
         restored += seen.offsets
         if seen.noise_free.any():
             np.copyto(restored, tile, where=seen.noise_free & ~np.isnan(tile))
-        return restored, converged
+        return restored, converged.all()
 
     def _solve(
         self, solve: Solve, model: Model, images: Sequence[Array]
     ) -> Iterator[Array]:
-        """Yield each image's result in order, and warn once if any did not converge."""
+        """Yield stacks of results in order, and warn once if any did not converge."""
         levels, warned = self._levels(images), False
-        margins = [self._margin(model, own) for own in levels]
+        margin_for = partial(self._margin, model)
         for result, converged in solve_in_tiles(
-            solve, images, levels, margins, self.n_jobs
+            solve, images, levels, margin_for, self.n_jobs
         ):
             if not (converged or warned):
                 self._warn_unconverged("an image")

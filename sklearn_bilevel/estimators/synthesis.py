@@ -8,7 +8,7 @@ import numpy as np
 
 from .._arrays import rms
 from .._typing import Array, Shape
-from ..energy.penalties import DeadZone
+from ..energy.penalties import DEAD_ZONE
 from ..learning.models import Model, SynthesisModel
 from ..learning.observation import observe
 from ..learning.parameters import Coordinates, Logarithm, ZeroMeanFilters
@@ -63,6 +63,8 @@ class SynthesisDictionaryLearner(FilterLearner):
         n_scales: int | str = "auto",
         init: Any = "dct",
         solver: str = "auto",
+        learning_rate: float | tuple[float, float] | str = "auto",
+        batch_size: int | str = "auto",
         warm_start: bool = False,
         max_time: float | None = None,
         max_iter: int | None = None,
@@ -84,6 +86,8 @@ class SynthesisDictionaryLearner(FilterLearner):
         self.n_scales = n_scales
         self.init = init
         self.solver = solver
+        self.learning_rate = learning_rate
+        self.batch_size = batch_size
         self.warm_start = warm_start
         self.max_time = max_time
         self.max_iter = max_iter
@@ -118,24 +122,24 @@ class SynthesisDictionaryLearner(FilterLearner):
         model = self._fitted_model()
         codes = self._solve(partial(self._code_tile, model), model, batch.images)
         return batch.gather(
-            maps[:, 0] if self.spatial_ndim == 2 else maps for maps in codes
+            maps[:, :, 0] if self.spatial_ndim == 2 else maps for maps in codes
         )
 
     def _code_tile(self, model: Model, tile: Array, levels: Array) -> tuple[Array, bool]:
         seen = observe(tile, levels, model.sensor)
         if seen.noise_free.all() and seen.f.any():
             raise ValueError("Codes need a noise level above 0. Set noise_level.")
-        x, _, converged = model.solve(seen, self._stopping)
-        return np.float64(rms(levels)) * model.energy(seen).slopes(x), converged
+        problem = model.pose(seen, self._stopping)
+        x, _, converged = model.solve(problem)
+        return np.float64(rms(levels)) * problem.energy.slopes(x), converged.all()
 
-    def _start(
-        self, profile: NoiseProfile, rng: np.random.Generator
-    ) -> tuple[Model, dict[str, Coordinates]]:
+    def _start(self, profile: NoiseProfile, rng: np.random.Generator) -> Model:
         n_scales = self._first_scales(profile)
         norm = 0.5 * np.prod(self._filter_sizes(n_scales))
-        atoms = self._first_components(norm, n_scales, rng)
-        model = self._model(atoms, self.blur_ if self._resuming else 2.0, n_scales)
-        return model, {"filters": ZeroMeanFilters(), "blur": Logarithm()}
+        return self._model(self._first_components(norm, n_scales, rng), 2.0, n_scales)
+
+    def _coordinates(self, model: Model) -> dict[str, Coordinates]:
+        return {"filters": ZeroMeanFilters(), "blur": Logarithm()}
 
     def _keep(self, model: Model) -> None:
         assert isinstance(model, SynthesisModel)
@@ -151,5 +155,10 @@ class SynthesisDictionaryLearner(FilterLearner):
     def _model(self, atoms: Array, blur: float, n_scales: int) -> Model:
         filters = atoms / atoms[0, 0].size  # A = Dᵀ/m, as m patches cover each pixel
         return SynthesisModel(
-            filters, np.ones(1), DeadZone, self.smoothing, n_scales, blur=np.array([blur])
+            filters,
+            np.ones(len(filters)),
+            DEAD_ZONE,
+            self.smoothing,
+            n_scales,
+            blur=np.array([blur]),
         )

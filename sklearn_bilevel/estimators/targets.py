@@ -1,5 +1,6 @@
 """Finding the clean images among the arguments, and checking them against the noisy."""
 
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -14,7 +15,7 @@ MAX_PAIRS = 1000
 MIN_COMPARED = 100  # in fewer pixels, noise can pass for a change of units
 
 
-def read_targets(X: Any, batch: Batch, y: Any, clean: Any) -> list[Array] | None:
+def read_targets(X: Any, batch: Batch, y: Any, clean: Any) -> Sequence[Array] | None:
     """Return the clean image of each noisy one, or None if there are only labels."""
     if clean is None and not _holds_images(y, X):
         if y is not None and len(np.atleast_1d(np.asarray(y))) != len(batch.images):
@@ -53,7 +54,7 @@ def _holds_images(y: Any, X: Any) -> bool:
     return len(y) != len(X) or not (y.shape[1] == 1 or np.isin(y, (0, 1)).all())
 
 
-def _check_units(noisy: list[Array], clean: list[Array], name: str) -> None:
+def _check_units(noisy: Sequence[Array], clean: Sequence[Array], name: str) -> None:
     """Compare each large pair by itself, and the small ones together."""
     small = []
     every = len(noisy) // MAX_PAIRS + 1

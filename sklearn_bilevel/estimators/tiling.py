@@ -1,73 +1,117 @@
-"""Solving images as overlapping tiles, which bounds memory and shares out the work."""
+"""Cutting a batch into tasks: stacks of small images, and overlapping tiles of large ones.
+
+That bounds both memory and Python's overhead, and shares out the work.
+"""
 
 from collections.abc import Callable, Iterator, Sequence
 from itertools import islice
+from typing import Any
 
 import numpy as np
-from joblib import Parallel, delayed, effective_n_jobs
 
 from .._arrays import extremes, result_dtype
-from .._typing import Array
-from .._windows import Window, cover, read
+from .._parallel import run_tasks
+from .._typing import Array, Shape
+from .._windows import Window, cover, read, stackable, stacked
 
-TILE_VALUES = 2**19  # pixels times channels, before the margins
+# Pixels times channels in a task, before the margins. Between these, a tile grows as the
+# root of its image: small images get several threads, and large ones waste little overlap.
+STACK_VALUES, TILE_VALUES = 2**15, 2**18
 MIN_SIDE_MARGINS = 4
 
-# Takes a float64 tile and its noise levels; returns a result and whether it converged.
+# Takes a float64 stack and its noise levels; returns a result and whether it converged.
 Solve = Callable[[Array, Array], tuple[Array, bool]]
 
 
 def solve_in_tiles(
     solve: Solve,
     images: Sequence[Array],
-    levels: Sequence[Array],
-    margins: Sequence[Array],
+    levels: Array,
+    margin_for: Callable[[Array], Array],
     n_jobs: int | None,
 ) -> Iterator[tuple[Array, bool]]:
-    """Yield each image's result in order. The tiles do not depend on ``n_jobs``."""
-    cores = list(map(_cores, images, margins))
-    tasks = (
-        delayed(_solve_tile)(solve, image, core, margin, level)
-        for image, own, margin, level in zip(images, cores, margins, levels, strict=True)
-        for core in own
-    )
-    n_jobs = min(effective_n_jobs(n_jobs), sum(map(len, cores)))
-    results = Parallel(n_jobs, prefer="threads", return_as="generator")(tasks)
-    for image, own in zip(images, cores, strict=True):
-        out, converged = np.empty(0), True
+    """Yield the results in order, as stacks. The tasks do not depend on ``n_jobs``."""
+    runs = list(stackable(images, STACK_VALUES if (levels == levels[0]).all() else 0))
+    margins = [margin_for(levels[run.start]) for run in runs]
+    cores = list(map(_cores, (images[run.start].shape for run in runs), margins))
+
+    def tasks() -> Iterator[tuple[Any, ...]]:
+        for run, own, margin in zip(runs, cores, margins, strict=True):
+            stack = stacked(images[run])
+            windows = [_widen(core, margin) for core in own]
+            middles = _middles(stack, [outer for outer, _ in windows])
+            for outer, inner in windows:
+                yield solve, stack[..., *outer], inner, levels[run.start], middles
+
+    results = run_tasks(_solve_tile, tasks(), sum(map(len, cores)), n_jobs)
+    for run, own in zip(runs, cores, strict=True):
+        out, converged, first = np.empty(0), True, images[run.start]
         for core, (part, success) in zip(own, islice(results, len(own)), strict=True):
             if not out.size:
-                out = np.empty((len(part), *image.shape[1:]), result_dtype(image))
-            out[:, *core] = part
+                out = np.empty((*part.shape[:2], *first.shape[1:]), result_dtype(first))
+            out[..., *core] = part
             converged &= success
         yield out, converged
-    next(results, None)  # joblib shuts its workers down at the end
+    next(results, None)  # lets the workers shut down
 
 
-def _cores(image: Array, margin: Array) -> list[Window]:
-    if image.size <= TILE_VALUES:
-        return [tuple(slice(0, size) for size in image.shape[1:])]
-    # Short axes are taken whole, and leave more room for the others.
-    side, room = 0.0, TILE_VALUES / len(image)
-    for remaining, size in zip((3, 2, 1), sorted(image.shape[1:]), strict=True):
-        side = room ** (1 / remaining)
-        room /= min(side, size)
-    return cover(image.shape[1:], np.maximum(int(side), MIN_SIDE_MARGINS * margin))
+def _cores(shape: Shape, margin: Array) -> list[Window]:
+    """Halve the longest side until tiles are small enough, or would be mostly margin."""
+    side, limit = np.array(shape[1:]), 128 * np.sqrt(np.prod(shape))
+    limit = min(max(limit, STACK_VALUES), TILE_VALUES)
+    while shape[0] * side.prod() > limit:
+        room = side / np.maximum(margin, 1)
+        if room.max() < 2 * MIN_SIDE_MARGINS:
+            break
+        side[room.argmax()] -= side[room.argmax()] // 2
+    return cover(shape[1:], side)
+
+
+def _widen(core: Window, margin: Array) -> tuple[Window, Window]:
+    """Return a tile's window in the image, and its core's window in the tile."""
+    outer, inner = [], []
+    for part, width in zip(core, margin.tolist(), strict=True):
+        start = max(part.start - width, 0)
+        outer.append(slice(start, part.stop + width))
+        inner.append(slice(part.start - start, part.stop - start))
+    return tuple(outer), tuple(inner)
+
+
+def _middles(stack: Array, windows: list[Window]) -> Array | None:
+    """Return the middle of each channel's range, if a tile might lie inside a hole."""
+    corners = np.transpose([[part.start for part in window] for window in windows])
+    if not np.isnan(read(stack, tuple(corners))).any():
+        return None
+    lowest, highest = np.array([list(map(extremes, image)) for image in stack]).T
+    if (lowest > highest).any():
+        raise ValueError("An image or channel of X is all NaN or masked. Leave it out.")
+    return (lowest / 2 + highest / 2).T[..., None, None, None]
 
 
 def _solve_tile(
-    solve: Solve, image: Array, core: Window, margin: Array, levels: Array
+    solve: Solve, stack: Array, inner: Window, levels: Array, middles: Array | None
 ) -> tuple[Array, bool]:
-    window, inner = [], []
-    for part, width in zip(core, margin.tolist(), strict=True):
-        start = max(part.start - width, 0)
-        window.append(slice(start, part.stop + width))
-        inner.append(slice(part.start - start, part.stop - start))
-    tile = read(image, tuple(window))
-    for channel in np.flatnonzero(np.isnan(tile).all(axis=(1, 2, 3))):
-        lowest, highest = extremes(image[channel])
-        if lowest > highest:
-            raise ValueError("An image or channel of X is all NaN or masked. Leave it out.")
-        tile[channel] = lowest / 2 + highest / 2
-    result, converged = solve(tile, levels)
-    return result[:, *inner], converged
+    tiles = read(stack)
+    if middles is not None:
+        np.copyto(tiles, middles, where=np.isnan(tiles).all(axis=(2, 3, 4), keepdims=True))
+    if len(tiles) == 1:
+        result, converged = solve(tiles, levels)
+        return result[..., *inner], converged
+    kinds, out, converged = _kinds(tiles, levels), np.empty(0), True
+    for kind in np.unique(kinds):
+        result, success = solve(tiles[kinds == kind], levels)
+        if not out.size:
+            out = np.empty((len(tiles), *result.shape[1:]))
+        out[kinds == kind] = result
+        converged &= success
+    return out, converged
+
+
+def _kinds(tiles: Array, levels: Array) -> Array:
+    """Label images so that each is solved among its like exactly as it would be alone.
+
+    Missing pixels and the octave of the range decide the solver and its precision.
+    """
+    with np.errstate(divide="ignore", invalid="ignore", over="ignore"):
+        ranges = (np.ptp(tiles, axis=(2, 3, 4)) / levels).max(axis=1)
+    return np.where(np.isfinite(ranges), np.frexp(ranges)[1], 2000 + np.arange(len(tiles)))

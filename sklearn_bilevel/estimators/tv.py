@@ -6,12 +6,11 @@ from typing import Any
 
 import numpy as np
 
-from .._arrays import rms
 from .._checks import check_number
 from .._typing import Array, Shape
-from ..energy.energy import Solution
-from ..energy.penalties import SmoothLength
+from ..energy.penalties import L1
 from ..energy.rof import solve_rof
+from ..energy.solvers import Solution
 from ..learning.basis import difference_filters
 from ..learning.models import Model
 from ..learning.observation import Observation
@@ -137,14 +136,14 @@ class TVDenoiser(BilevelDenoiser):
     def _model(self, weight: float) -> Model:
         filters = difference_filters(self.n_channels_, self._relative_spacing())
         smoothing = self.smoothing or NEARLY_EXACT
-        return Model(filters, np.array([weight]), SmoothLength, smoothing)
+        return Model(filters, np.array([weight]), L1, smoothing)
 
-    def _start(
-        self, profile: NoiseProfile, rng: np.random.Generator
-    ) -> tuple[Model, dict[str, Coordinates]]:
+    def _start(self, profile: NoiseProfile, rng: np.random.Generator) -> Model:
         model = self._model(0.7 * np.sqrt(self.n_channels_))
-        model = replace(model, smoothing=max(model.smoothing, NEARLY_EXACT))
-        return model, {"weights": Logarithm()}
+        return replace(model, smoothing=max(model.smoothing, NEARLY_EXACT))
+
+    def _coordinates(self, model: Model) -> dict[str, Coordinates]:
+        return {"weights": Logarithm()}
 
     def _training_options(self, started: float) -> dict[str, Any]:
         cost = self.n_channels_ * (1 if self.spatial_ndim == 2 else 4)
@@ -159,13 +158,14 @@ class TVDenoiser(BilevelDenoiser):
         sensor = self.sensor_ if self._fixed_weight is None else None
         return replace(self._model(self.relative_weight_), sensor=sensor)
 
-    def _levels(self, images: Sequence[Array]) -> list[Array]:
+    def _levels(self, images: Sequence[Array]) -> Array:
         levels, weight = super()._levels(images), self._fixed_weight
         if weight is None:
             return levels
         # A given weight acts alike on all channels, and on a noise-free image too.
-        least = weight / MAX_RELATIVE_WEIGHT
-        return [np.full(len(own), max(rms(own), least) if weight else 0) for own in levels]
+        pooled = np.hypot.reduce(levels, axis=1, keepdims=True) / np.sqrt(levels.shape[1])
+        pooled = np.maximum(pooled, weight / MAX_RELATIVE_WEIGHT) * (weight > 0)
+        return np.broadcast_to(pooled, levels.shape)
 
     def _weight_at(self, level: float) -> float:
         fixed = self._fixed_weight
@@ -174,7 +174,7 @@ class TVDenoiser(BilevelDenoiser):
     def _margin(self, model: Model, levels: Array) -> Array:
         # TV merges pixels into flat regions, which grow with the weight.
         weight = self._weight_at(levels[0]) / np.sqrt(len(levels))
-        return np.full(3, int((4 + 24 * weight) / (self.spatial_ndim - 1)))
+        return np.full(3, int((4 + 16 * weight) / (self.spatial_ndim - 1)))
 
     def _restore(self, model: Model, seen: Observation) -> Solution:
         weight = self._weight_at(seen.units.max())

@@ -6,6 +6,7 @@ import numpy as np
 
 from .._arrays import extremes
 from .._typing import Array
+from .._windows import stackable, stacked
 from ..noise.blind import estimate_noise
 
 MIN_PIXELS = 1024  # fewer are too few to judge by
@@ -13,13 +14,15 @@ MIN_PIXELS = 1024  # fewer are too few to judge by
 
 def value_range(images: Sequence[Array]) -> float:
     """Return the distance from the lowest value in any image to the highest."""
-    lowest, highest = np.transpose(list(map(extremes, images)))
+    ends = [extremes(stacked(images[run])) for run in stackable(images)]
+    lowest, highest = np.transpose(ends)
     return float(highest.max() - lowest.min())
 
 
 def check_same_units(images: Sequence[Array], level: float, remedy: str) -> None:
     """Raise if images cannot hold noise of anything like the level that `fit` saw."""
-    images = [image for image in images if image.size >= MIN_PIXELS]
+    runs = (run for run in stackable(images) if images[run.start].size >= MIN_PIXELS)
+    images = [image for run in runs for image in images[run]]
     if not images or level == 0:
         return
     spread = value_range(images)

@@ -1,4 +1,4 @@
-"""The DCT basis in which filters are learned, and the filters that learning starts from."""
+"""The DCT basis in which filters are learned, and what learning starts from."""
 
 from functools import reduce
 
@@ -6,6 +6,7 @@ import numpy as np
 from scipy import fft
 
 from .._typing import Array, Shape
+from ..energy.guide import Guide
 
 _AXES = (1, 2, 3, 4)
 
@@ -45,6 +46,20 @@ def initial_filters(
         coefficients[np.arange(len(lowest)), lowest] = 1
     coefficients /= np.linalg.norm(coefficients, axis=1, keepdims=True)
     return to_filters(coefficients, shape)
+
+
+def initial_guide(
+    n_layers: int, width: int, n_groups: int, shape: Shape, rng: np.random.Generator
+) -> Guide:
+    """Return a guide that pools the sizes of DCT responses, and little else."""
+    half = 0.5 * initial_filters("dct", -(-width // 2), shape, rng)
+    n_taps = 3 ** sum(size > 1 for size in shape[1:])
+    layers = rng.normal(0, 0.3 / np.sqrt(n_taps * width), (n_layers, width, width, n_taps))
+    layers[..., n_taps // 2] += np.eye(width)
+    layers = np.pad(layers.reshape(n_layers, width, -1), [(0, 0), (0, 0), (0, 1)])
+    output = np.pad(rng.normal(2, 2, (n_groups, width)) / width, [(0, 0), (0, 1)])
+    dilations = np.append(np.resize([1, 2, 4] if n_taps < 27 else [1, 2], n_layers - 1), 1)
+    return Guide(np.vstack([half, -half])[:width], layers, dilations, output)
 
 
 def difference_filters(n_channels: int, spacing: Array) -> Array:

@@ -2,22 +2,33 @@
 
 from dataclasses import dataclass
 from functools import reduce
-from typing import ClassVar
+from typing import ClassVar, NamedTuple
 
 import numpy as np
 from scipy import fft
 
 from .._typing import Array
-from ..energy.energy import Energy, Solution, Stopping
+from ..energy.energy import UNIFORM, Energy, Linearization
 from ..energy.filter_bank import reach
+from ..energy.guide import Guide
 from ..energy.metric import IDENTITY, Metric
 from ..energy.penalties import Penalty
+from ..energy.solvers import Solution, Stopping, working_precision
 from .observation import Observation
 from .sensor import Sensor
 
-SPATIAL_AXES = (1, 2, 3)
+SPATIAL_AXES = (2, 3, 4)
 
 Gradients = dict[str, Array]
+
+
+class Problem(NamedTuple):
+    """The inner problem that a model poses for one stack of images."""
+
+    seen: Observation
+    energy: Energy
+    stopping: Stopping
+    tape: list[Array]  # what the guide's gradient needs
 
 
 @dataclass(frozen=True)
@@ -29,10 +40,11 @@ class Model:
 
     filters: Array
     weights: Array
-    penalty: type[Penalty]
+    penalty: Penalty
     smoothing: float
     n_scales: int = 1
     sensor: Sensor | None = None
+    guide: Guide | None = None
 
     GAIN_EXPONENT: ClassVar[int] = -1  # a pixel's gain is its noise to this power
     MISSING_GAIN: ClassVar[float] = 0.0
@@ -42,43 +54,58 @@ class Model:
         """The distance along each axis at which pixels act on each other directly."""
         return reach(self.filters.shape, self.n_scales)
 
-    def energy(self, seen: Observation) -> Energy:
-        """Return the inner problem for one image."""
+    def pose(
+        self, seen: Observation, stopping: Stopping, learning: bool = False
+    ) -> Problem:
+        """Return the inner problem; `pull_back` needs it posed for ``learning``."""
+        local, tape = UNIFORM, []
+        if self.guide is not None:
+            f = seen.f.astype(working_precision(seen.f, stopping.tol / 10))
+            if learning:
+                local, tape = self.guide.weights_and_tape(f)
+            else:
+                local = self.guide.weights(f)
         prior = (self.filters, self.weights, self.penalty, self.smoothing, self.n_scales)
-        return Energy(*prior, self._metric(seen))
+        return Problem(seen, Energy(*prior, self._metric(seen), local), stopping, tape)
 
-    def solve(
-        self, seen: Observation, stopping: Stopping, start: Array | None = None
-    ) -> Solution:
+    def solve(self, problem: Problem, start: Array | None = None) -> Solution:
         """Minimise the energy."""
-        return self.energy(seen).minimize(
-            seen.f, seen.f if start is None else start, stopping
-        )
+        f = problem.seen.f
+        return problem.energy.minimize(f, f if start is None else start, problem.stopping)
 
-    def restore(self, seen: Observation, x: Array) -> Array:
-        """Return the restored image ``u``, given the minimiser."""
-        if self.sensor is None or seen.brightness is None:
+    def restore(self, problem: Problem, x: Array) -> Array:
+        """Return the restored images ``u``, given the minimiser."""
+        if self.sensor is None or problem.seen.brightness is None:
             return x
-        return x + seen.brightness.look_up(self.sensor.shifts)
+        return x + problem.seen.brightness.look_up(self.sensor.shifts)
 
     def pull_back(
-        self,
-        seen: Observation,
-        x: Array,
-        du: Array,
-        stopping: Stopping,
-        start: Array | None,
+        self, problem: Problem, x: Array, du: Array, stopping: Stopping, start: Array | None
     ) -> tuple[Gradients, Solution]:
         """Turn ``du = ∂loss/∂u`` into a gradient by each field; also return the adjoint.
 
-        Differentiating ``∇E(x*; θ) = 0`` gives ``∂loss/∂θ = -vᵀ ∂∇E/∂θ``, where the
-        adjoint ``v`` solves ``H v = ∂loss/∂x*``.
+        Differentiating ``∇E(x*; θ) = 0`` gives ``∂loss/∂θ = vᵀ ∂∇E/∂θ``, where the
+        adjoint ``v`` solves ``H v = -∂loss/∂x*``.
         """
-        energy = self.energy(seen)
-        adjoint = energy.solve_hessian(x, du, start, stopping)
-        v = adjoint.x
-        by_sensor = self._sensor_gradients(seen, energy.metric, -v, x - seen.f, du)
-        return _prior_gradients(energy, x, v) | by_sensor, adjoint
+        gradients, adjoint = self._prior_gradients(problem, x, -du, stopping, start)
+        gradients |= self._sensor_gradients(problem, adjoint.x, x - problem.seen.f, du)
+        return gradients, adjoint
+
+    def _prior_gradients(
+        self, problem: Problem, x: Array, b: Array, stopping: Stopping, start: Array | None
+    ) -> tuple[Gradients, Solution]:
+        """Solve ``H v = b``, and differentiate ``vᵀ ∇E`` by all that the prior has."""
+        hessian = Linearization(problem.energy, x)
+        adjoint = hessian.solve(b, start, stopping)
+        by_filters, by_local = hessian.mixed_derivatives(adjoint.x)
+        by_log_weights = by_local.sum(axis=(0, 1)).sum(axis=1, dtype=np.float64)
+        gradients = {"filters": by_filters, "weights": by_log_weights / self.weights}
+        if self.guide is not None:
+            local = problem.energy.local
+            f = problem.seen.f.astype(local.dtype)
+            by_guide = self.guide.pull_back(f, local, problem.tape, by_local)
+            gradients |= {f"guide.{name}": part for name, part in by_guide.items()}
+        return gradients, adjoint
 
     def _metric(self, seen: Observation) -> Metric:
         metric = IDENTITY
@@ -93,9 +120,10 @@ class Model:
         return metric
 
     def _sensor_gradients(
-        self, seen: Observation, metric: Metric, left: Array, right: Array, du: Array
+        self, problem: Problem, left: Array, right: Array, du: Array
     ) -> Gradients:
         """Differentiate ``leftᵀ Q right``, and the shift of ``u``, by the sensor."""
+        seen, metric = problem.seen, problem.energy.metric
         if self.sensor is None or seen.brightness is None:
             return {}
         by_gains, by_filters = metric.derivatives(left, right.astype(left.dtype))
@@ -127,43 +155,30 @@ class SynthesisModel(Model):
     def reach(self) -> Array:
         return np.maximum(super().reach, np.ceil(self.blur).astype(int))
 
-    def solve(
-        self, seen: Observation, stopping: Stopping, start: Array | None = None
-    ) -> Solution:
-        f, zero = seen.f, np.zeros_like(seen.f)
+    def solve(self, problem: Problem, start: Array | None = None) -> Solution:
+        f, zero = problem.seen.f, np.zeros_like(problem.seen.f)
         detail = f - _filter_spectrum(f, np.exp(-self._blur_exponent(f)))
-        return self.energy(seen).minimize(
-            zero, zero if start is None else start, stopping, detail
-        )
+        start = zero if start is None else start
+        return problem.energy.minimize(zero, start, problem.stopping, detail)
 
-    def restore(self, seen: Observation, x: Array) -> Array:
-        return super().restore(seen, seen.f - self._metric(seen).apply(x))
+    def restore(self, problem: Problem, x: Array) -> Array:
+        return super().restore(problem, problem.seen.f - problem.energy.metric.apply(x))
 
     def pull_back(
-        self,
-        seen: Observation,
-        x: Array,
-        du: Array,
-        stopping: Stopping,
-        start: Array | None,
+        self, problem: Problem, x: Array, du: Array, stopping: Stopping, start: Array | None
     ) -> tuple[Gradients, Solution]:
-        energy, du = self.energy(seen), du.astype(x.dtype)
-        adjoint = energy.solve_hessian(x, -energy.metric.apply(du), start, stopping)
-        v = adjoint.x
-        by_sensor = self._sensor_gradients(seen, energy.metric, -v - du, x, du)
-        exponent = self._blur_exponent(seen.f)
+        f, du = problem.seen.f, du.astype(x.dtype)
+        b = problem.energy.metric.apply(du)
+        gradients, adjoint = self._prior_gradients(problem, x, b, stopping, start)
+        gradients |= self._sensor_gradients(problem, adjoint.x - du, x, du)
+        exponent = self._blur_exponent(f)
         gain_change = -2 * exponent * np.exp(-exponent) / self.blur
-        by_blur = np.array([np.sum(-v * _filter_spectrum(seen.f, gain_change))])
-        return _prior_gradients(energy, x, v) | by_sensor | {"blur": by_blur}, adjoint
+        by_blur = np.array([np.sum(adjoint.x * _filter_spectrum(f, gain_change))])
+        return gradients | {"blur": by_blur}, adjoint
 
     def _blur_exponent(self, f: Array) -> Array:
-        squares = [(np.pi * np.arange(size) / size) ** 2 for size in f.shape[1:]]
+        squares = [(np.pi * np.arange(size) / size) ** 2 for size in f.shape[2:]]
         return self.blur**2 / 2 * reduce(np.add.outer, squares)
-
-
-def _prior_gradients(energy: Energy, x: Array, v: Array) -> Gradients:
-    by_filters, by_weights = energy.mixed_derivatives(x, v)
-    return {"filters": -by_filters, "weights": -by_weights}
 
 
 def _filter_spectrum(image: Array, gain: Array) -> Array:

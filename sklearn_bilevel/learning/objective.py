@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from .._typing import Array
-from ..energy.energy import Stopping
+from ..energy.solvers import Stopping
 from .models import Gradients, Model
 from .pairs import Pair
 from .parameters import Parameters
@@ -30,9 +30,12 @@ class Evaluation(NamedTuple):
 
 
 class _Term(NamedTuple):
+    """One stack's share of the sums."""
+
+    loss: float
     mse: float
     gradients: Gradients
-    converged: bool
+    converged: Array
     flops: float
 
 
@@ -57,37 +60,35 @@ class Objective:
     def __call__(self, theta: Array, pairs: list[Pair]) -> Evaluation:
         """Evaluate the pairs in parallel, and sum in a fixed order."""
         model = self.parameters.model(theta)
-        shares = np.array([pair.target.size for pair in pairs], np.float64)
-        shares /= shares.sum()
+        n_values = sum(pair.target.size for pair in pairs)
         loss = mse = 0.0
         gradients: Gradients = {}
-        terms = self.map(partial(self._term, model), pairs)
-        for share, term in zip(shares, terms, strict=True):
+        for term in self.map(partial(self._term, model, n_values), pairs):
             self.flops += term.flops
-            self.n_solves += 1
-            self.n_unconverged += not term.converged
-            mse += share * term.mse
-            loss += share * term.mse**self.exponent
-            if term.mse > 0:
-                slope = share * self.exponent * term.mse ** (self.exponent - 1)
-                for name, gradient in term.gradients.items():
-                    gradients[name] = gradients.get(name, 0) + slope * gradient
-        if not gradients:
-            return Evaluation(loss, np.zeros_like(theta), mse)
+            self.n_solves += len(term.converged)
+            self.n_unconverged += np.count_nonzero(~term.converged)
+            loss, mse = loss + term.loss, mse + term.mse
+            for name, gradient in term.gradients.items():
+                gradients[name] = gradients.get(name, 0) + gradient
         return Evaluation(loss, self.parameters.pull_back(theta, gradients), mse)
 
-    def _term(self, model: Model, pair: Pair) -> _Term:
-        """Return one pair's MSE and its gradient: solve, solve the adjoint, pull back."""
+    def _term(self, model: Model, n_values: int, pair: Pair) -> _Term:
+        """Solve, solve the adjoint, and pull back."""
         if monotonic() > self.deadline:
             raise OutOfTimeError
-        solution = model.solve(pair.seen, self.inner, pair.x)
-        error = model.restore(pair.seen, solution.x) - pair.target
+        problem = model.pose(pair.seen, self.inner, learning=True)
+        solution = model.solve(problem, pair.x)
+        error = model.restore(problem, solution.x) - pair.target
         error[np.isnan(pair.target)] = 0
-        du = 2 * error / error.size
-        gradients, adjoint = model.pull_back(
-            pair.seen, solution.x, du, self.adjoint, pair.v
-        )
+        mse = np.mean(error**2, axis=(1, 2, 3, 4), keepdims=True)
+        slope = self.exponent * np.where(mse > 0, mse, 1) ** (self.exponent - 1)
+        du = 2 * slope / n_values * error
+        gradients, adjoint = model.pull_back(problem, solution.x, du, self.adjoint, pair.v)
         pair.x, pair.v = solution.x, adjoint.x
-        n_passes = solution.n_iter + adjoint.n_iter + OTHER_PASSES
-        flops = 4.0 * model.filters.size * error[0].size * n_passes
-        return _Term(float(np.mean(error**2)), gradients, solution.converged, flops)
+
+        n_passes = np.mean(solution.n_iter + adjoint.n_iter) + OTHER_PASSES
+        per_pixel = 4 * model.filters.size * n_passes
+        per_pixel += 0 if model.guide is None else 6 * model.guide.size
+        share = error.size / n_values
+        means = (share * np.mean(mse**self.exponent), share * mse.mean())
+        return _Term(*means, gradients, solution.converged, per_pixel * error[:, 0].size)

@@ -10,6 +10,7 @@ from scipy import optimize
 from .._typing import Array
 from .objective import Evaluation, Objective, OutOfTimeError
 from .pairs import Pair
+from .rotation import Rotation
 
 # Told each iteration's evaluation, and the share of the run that is done.
 Report = Callable[[Evaluation, float], None]
@@ -17,6 +18,7 @@ Report = Callable[[Evaluation, float], None]
 MOMENTUM, VARIANCE_DECAY = 0.9, 0.99
 WARM_UP, MIN_STEPS = 10, 20
 SETTLING = 500  # steps after which the rate falls as 1/√step: long runs need small ones
+RESTRAINT = 0.01  # against drift to huge filters and weights, which are slow to solve
 
 
 def lbfgs(
@@ -53,12 +55,15 @@ def adam(
     next_batch: Callable[[], list[Pair]],
     max_iter: int,
     max_flops: float,
-    learning_rate: float,
+    learning_rate: float | tuple[float, float],
     report: Report,
 ) -> Array:
-    """Run Adam, on a cosine schedule that ends with the steps, the work or the time."""
+    """Run Adam, on a schedule that ends with the steps, the work or the time."""
     progress = _progress(max_iter, objective.deadline)
-    theta = objective.parameters.initial
+    parameters = objective.parameters
+    # Filters alone gain too little from a rotation to pay for it.
+    rotation = Rotation([] if parameters.start.guide is None else parameters.matrices)
+    theta = parameters.initial
     mean, variance = np.zeros_like(theta), np.zeros_like(theta)
     usual_norm, step, done = 0.0, 0, 0.0
     with suppress(OutOfTimeError):
@@ -73,17 +78,26 @@ def adam(
                 gradient, norm = gradient * (2 * usual_norm / norm), 2 * usual_norm
             usual_norm += (norm - usual_norm) / min(step, 10)
 
+            rotation.observe(gradient, step)
             mean += (1 - MOMENTUM) * (gradient - mean)
-            variance += (1 - VARIANCE_DECAY) * (gradient**2 - variance)
+            variance += (1 - VARIANCE_DECAY) * (rotation.forward(gradient) ** 2 - variance)
             spread = np.sqrt(variance / (1 - VARIANCE_DECAY**step)) + 1e-8
-            rate = learning_rate * min(step / WARM_UP, 1, np.sqrt(SETTLING / step))
-            rate *= np.cos(np.pi / 2 * done) ** 2
-            theta = theta - rate * mean / (1 - MOMENTUM**step) / spread
+            move = rotation.backward(rotation.forward(mean) / spread) / (1 - MOMENTUM**step)
+            move += RESTRAINT * parameters.drift(theta)
+            theta = theta - _rate(learning_rate, step, done) * move
 
             by_work = min(objective.flops / max_flops, step / MIN_STEPS)
             done = max(progress(step), by_work)
             report(evaluation, done)
     return theta
+
+
+def _rate(learning_rate: float | tuple[float, float], step: int, done: float) -> float:
+    """Warm up; then follow a cosine down from one rate, or a line between two."""
+    if isinstance(learning_rate, tuple):
+        return min(step / WARM_UP, 1) * float(np.interp(done, (0, 1), learning_rate))
+    factor = min(step / WARM_UP, 1, np.sqrt(SETTLING / step))
+    return learning_rate * factor * np.cos(np.pi / 2 * done) ** 2
 
 
 def _progress(max_iter: int, deadline: float) -> Callable[[int], float]:

@@ -3,12 +3,14 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import starmap
+from typing import Any
 
 import numpy as np
 
 from .._arrays import rms
 from .._typing import Array
-from .._windows import Window, blurred, choose_tiles, filled, read, survey
+from .._windows import Window, blurred, choose_tiles, filled, read, stackable, survey
 from ..noise.profile import NoiseProfile
 from .models import Model
 from .observation import Observation, observe
@@ -21,12 +23,13 @@ RECORRUPTION = 0.8
 MAX_FULL_BATCH = 2**26  # about 2 GB, with the solutions that start the next iteration
 BATCH_PIXELS = 4 * 48**2
 BATCH_PATCHES = (4, 16)  # at least, and at most
+STACK_VALUES = 32**2  # smaller patches are solved together, to spare Python's overhead
 PATCH_REACHES = 5  # a patch's least side, in distances that the filters see
 
 
 @dataclass
 class Pair:
-    """A noisy patch and its target, with the last solutions, to start the next from."""
+    """A stack of noisy patches and their targets, with the last solutions to start from."""
 
     seen: Observation
     target: Array  # NaN where there is none
@@ -45,6 +48,7 @@ class TrainingSet:
         profile: NoiseProfile,
         model: Model,
         rng: np.random.Generator,
+        batch_size: int | None = None,
     ) -> None:
         self._noisy, self._clean, self._levels = noisy, clean, levels
         self._profile, self._sensor, self._rng = profile, model.sensor, rng
@@ -54,8 +58,10 @@ class TrainingSet:
 
         is_volume = any(image.shape[1] > 1 for image in noisy)
         self._side = np.maximum(16 if is_volume else 48, PATCH_REACHES * model.reach)
+        if model.guide is not None and not is_volume and model.guide.reach.max() > 16:
+            self._side = np.maximum(self._side, 64)
         patch = max(np.minimum(x.shape[1:], self._side).prod() for x in noisy)
-        self._batch_size = np.clip(BATCH_PIXELS // patch, *BATCH_PATCHES)
+        self._batch_size = batch_size or np.clip(BATCH_PIXELS // patch, *BATCH_PATCHES)
         self.batch_pixels = int(self._batch_size * patch)
 
     @property
@@ -66,8 +72,8 @@ class TrainingSet:
     def random_batch(self) -> list[Pair]:
         """Return patches from random places, randomly mirrored and perhaps transposed."""
         pixels = self._rng.integers(self.n_pixels, size=self._batch_size)
-        batch = []
-        for index in np.searchsorted(self._cumulative_areas, pixels, side="right"):
+        indices, batch = np.searchsorted(self._cumulative_areas, pixels, side="right"), []
+        for index in indices:
             shape = np.array(self._noisy[index].shape[1:])
             size = np.minimum(shape, self._side)
             corner = self._rng.integers(shape - size + 1)
@@ -76,8 +82,8 @@ class TrainingSet:
             patches = np.flip(patches, tuple(2 + np.flatnonzero(mirror)))
             if transpose and size[1] == size[2] and self._is_isotropic:
                 patches = patches.swapaxes(3, 4)
-            batch.append(self._pair(np.ascontiguousarray(patches), self._levels[index]))
-        return batch
+            batch.append(patches)
+        return self._pairs(batch, indices)
 
     def tiles(self, limit: int | None = None) -> list[Pair]:
         """Return tiles that cover all the images, or ``limit`` of them at random."""
@@ -86,10 +92,8 @@ class TrainingSet:
                 f"solver='lbfgs' holds all the data in memory, up to {MAX_FULL_BATCH} "
                 "values. Pass fewer images, or use solver='adam'."
             )
-        return [
-            self._pair(self._read(index, window), self._levels[index])
-            for index, window in choose_tiles(self._noisy, limit)
-        ]
+        chosen = choose_tiles(self._noisy, limit)
+        return self._pairs(list(starmap(self._read, chosen)), [k for k, _ in chosen])
 
     @cached_property
     def _is_isotropic(self) -> bool:
@@ -109,14 +113,19 @@ class TrainingSet:
         sources = [self._noisy] if self._clean is None else [self._noisy, self._clean]
         return np.stack([read(images[index], window) for images in sources])
 
+    def _pairs(self, patches: list[Array], indices: Any) -> list[Pair]:
+        """Prepare patches of the images with these indices."""
+        runs = stackable([patch[0] for patch in patches], STACK_VALUES)
+        return [self._pair(np.array(patches[k]), self._levels[indices[k]]) for k in runs]
+
     def _pair(self, patches: Array, levels: Array) -> Pair:
-        noisy, target = patches[0], patches[-1]
+        noisy, target = patches[:, 0], patches[:, -1]
         if self._clean is None:
-            noise = self._rng.standard_normal(noisy.shape) * levels.reshape(-1, 1, 1, 1)
+            noise = self._rng.standard_normal(noisy.shape) * levels[..., None, None, None]
             noise *= self._profile.relative_noise(filled(noisy))
             noisy, target = noisy + RECORRUPTION * noise, noisy - noise / RECORRUPTION
             levels = levels * np.hypot(1, RECORRUPTION)
         seen = observe(noisy, levels, self._sensor)
         target = (target - seen.offsets) / seen.units
-        target[np.isnan(noisy).all(axis=(1, 2, 3))] = np.nan  # nothing to predict it from
+        target[np.isnan(noisy).all(axis=(2, 3, 4))] = np.nan  # nothing to predict it from
         return Pair(seen, target)

@@ -1,8 +1,9 @@
 """A model's learned fields as one unconstrained vector, and the chain rule back to it."""
 
-from dataclasses import replace
+from abc import ABC, abstractmethod
+from dataclasses import dataclass, replace
 from operator import attrgetter
-from typing import Any, Protocol
+from typing import Any
 
 import numpy as np
 
@@ -11,88 +12,111 @@ from .basis import to_coefficients, to_filters
 from .models import Gradients, Model
 
 
-class Coordinates(Protocol):
+class Coordinates(ABC):
     """How one field of a model is presented to the optimisers."""
 
+    @abstractmethod
     def encode(self, value: Array) -> Array:
-        """Return the flat coordinates of a value."""
+        """Return the coordinates of a value, with a row for each filter or output."""
 
+    @abstractmethod
     def decode(self, theta: Array, like: Array) -> Array:
         """Return the value at these coordinates, in the shape of ``like``."""
 
+    @abstractmethod
     def pull_back(self, theta: Array, gradient: Array) -> Array:
         """Turn a gradient by the value into one by the coordinates."""
 
+    def drift(self, theta: Array) -> Array:
+        """Return how far the coordinates are from where Adam should gently hold them."""
+        return np.zeros_like(theta)
 
-class Plain:
+
+@dataclass
+class Plain(Coordinates):
     """Numbers as they are, in steps of ``unit``."""
 
-    def __init__(self, unit: float = 1.0) -> None:
-        self._unit = unit
+    unit: float = 1.0
 
     def encode(self, value: Array) -> Array:
-        return value.ravel() / self._unit
+        return value.astype(np.float64) / self.unit
 
     def decode(self, theta: Array, like: Array) -> Array:
-        return self._unit * theta.reshape(like.shape)
+        return self.unit * theta
 
     def pull_back(self, theta: Array, gradient: Array) -> Array:
-        return self._unit * gradient.ravel()
+        return self.unit * gradient
 
 
-class FixedMeanFilters:
-    """Filters whose response to a constant image stays as it is."""
+@dataclass
+class FixedMeanFilters(Coordinates):
+    """Filters whose response to a constant image stays as it is, in steps of ``unit``."""
+
+    unit: float = 1.0
 
     def encode(self, value: Array) -> Array:
-        return to_coefficients(value).ravel()
+        return to_coefficients(value) / self.unit
 
     def decode(self, theta: Array, like: Array) -> Array:
         means = like.mean(axis=(2, 3, 4), keepdims=True)
-        return means + to_filters(theta.reshape(len(like), -1), like.shape[1:])
+        return means + to_filters(self.unit * theta, like.shape[1:])
 
     def pull_back(self, theta: Array, gradient: Array) -> Array:
-        return self.encode(gradient)
+        return self.unit * to_coefficients(gradient)
 
 
-class Logarithm:
-    """Positive numbers, by their logarithms."""
+@dataclass
+class Logarithm(Coordinates):
+    """Positive numbers, by their logarithms; held near ``usual``, if that is given."""
+
+    usual: float | None = None
 
     def encode(self, value: Array) -> Array:
-        return np.log(value).ravel()
+        return np.log(value)
 
     def decode(self, theta: Array, like: Array) -> Array:
-        return np.exp(theta).reshape(like.shape)
+        return np.exp(theta)
 
     def pull_back(self, theta: Array, gradient: Array) -> Array:
-        # A single number that the model broadcasts collects every copy's gradient.
-        return np.exp(theta) * gradient.reshape(len(theta), -1).sum(axis=1)
+        return np.exp(theta) * gradient
+
+    def drift(self, theta: Array) -> Array:
+        return theta - (theta if self.usual is None else np.log(self.usual))
 
 
-class ZeroMeanFilters:
+@dataclass
+class ZeroMeanFilters(Coordinates):
     """Each filter as the logarithm of its norm, then its direction in the DCT basis.
 
     Norms differ by orders of magnitude between filters and between penalties. In these
     coordinates one step size suits them all.
     """
 
+    usual_norm: float | None = None
+
     def encode(self, value: Array) -> Array:
         coefficients = to_coefficients(value)
         norms = np.linalg.norm(coefficients, axis=1, keepdims=True)
-        return np.hstack([np.log(norms), coefficients / norms]).ravel()
+        return np.hstack([np.log(norms), coefficients / norms])
 
     def decode(self, theta: Array, like: Array) -> Array:
-        norms, directions, _ = self._split(theta, len(like))
+        norms, directions, _ = self._split(theta)
         return to_filters(norms * directions, like.shape[1:])
 
     def pull_back(self, theta: Array, gradient: Array) -> Array:
-        norms, directions, lengths = self._split(theta, len(gradient))
+        norms, directions, lengths = self._split(theta)
         gradient = norms * to_coefficients(gradient)
         along = np.sum(gradient * directions, axis=1, keepdims=True)
-        return np.hstack([along, (gradient - along * directions) / lengths]).ravel()
+        return np.hstack([along, (gradient - along * directions) / lengths])
+
+    def drift(self, theta: Array) -> Array:
+        drift = np.zeros_like(theta)
+        drift[:, 0] = Logarithm(self.usual_norm).drift(theta[:, 0])
+        return drift
 
     @staticmethod
-    def _split(theta: Array, n_filters: int) -> tuple[Array, Array, Array]:
-        log_norms, directions = np.hsplit(theta.reshape(n_filters, -1), [1])
+    def _split(theta: Array) -> tuple[Array, Array, Array]:
+        log_norms, directions = theta[:, :1], theta[:, 1:]
         lengths = np.linalg.norm(directions, axis=1, keepdims=True)
         return np.exp(log_norms), directions / lengths, lengths
 
@@ -101,6 +125,12 @@ SENSOR_COORDINATES: dict[str, Coordinates] = {
     "sensor.log_noise": Plain(),
     "sensor.shifts": Plain(0.1),
     "sensor.filters": FixedMeanFilters(),
+}
+
+GUIDE_COORDINATES: dict[str, Coordinates] = {
+    "guide.filters": FixedMeanFilters(0.3),
+    "guide.layers": Plain(0.15),
+    "guide.output": Plain(0.3),
 }
 
 
@@ -113,8 +143,16 @@ class Parameters:
     def __init__(self, model: Model, learned: dict[str, Coordinates]) -> None:
         self.start, self._learned = model, learned
         parts = [learned[name].encode(attrgetter(name)(model)) for name in learned]
-        self._ends = np.cumsum([len(part) for part in parts])[:-1]
-        self.initial = np.concatenate(parts)
+        self._shapes = [part.shape for part in parts]
+        self._ends = np.cumsum([part.size for part in parts])[:-1]
+        self.initial = np.concatenate(parts, axis=None)
+
+    @property
+    def matrices(self) -> list[Array]:
+        """The indices in ``θ`` of each matrix of filters or of a layer's weights."""
+        parts = [part for _, part in self._parts(np.arange(len(self.initial)))]
+        stacks = [part[None] if part.ndim == 2 else part for part in parts if part.ndim > 1]
+        return [matrix for stack in stacks for matrix in stack]
 
     def model(self, theta: Array) -> Model:
         """Return the model at ``θ``."""
@@ -130,10 +168,16 @@ class Parameters:
             self._learned[name].pull_back(part, gradients[name])
             for name, part in self._parts(theta)
         ]
-        return np.concatenate(parts)
+        return np.concatenate(parts, axis=None)
+
+    def drift(self, theta: Array) -> Array:
+        """Return how far ``θ`` is from where Adam should gently hold it."""
+        parts = [self._learned[name].drift(part) for name, part in self._parts(theta)]
+        return np.concatenate(parts, axis=None)
 
     def _parts(self, theta: Array) -> list[tuple[str, Array]]:
-        return list(zip(self._learned, np.split(theta, self._ends), strict=True))
+        parts = map(np.reshape, np.split(theta, self._ends), self._shapes)
+        return list(zip(self._learned, parts, strict=True))
 
 
 def _replace_at(owner: Any, path: str, value: Array) -> Any:

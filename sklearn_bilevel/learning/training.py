@@ -5,10 +5,10 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
-from threadpoolctl import threadpool_limits
 from tqdm import tqdm
 
-from ..energy.energy import Stopping
+from .._parallel import serial_blas
+from ..energy.solvers import Stopping
 from . import optimizers
 from .models import Model
 from .objective import Evaluation, Objective
@@ -42,7 +42,7 @@ class Training:
     verbose: bool
     peak: float
     loss_exponent: float = 0.5
-    learning_rate: float = 0.02
+    learning_rate: float | tuple[float, float] = 0.02
     max_tiles: int | None = None
     deadline: float = np.inf
 
@@ -56,7 +56,7 @@ class Training:
 
         curve: list[float] = []
         with (
-            threadpool_limits(1, "blas"),
+            serial_blas(),
             ThreadPoolExecutor(self.n_threads) as pool,
             tqdm(total=1.0, disable=not self.verbose, bar_format=_BAR) as bar,
         ):

@@ -30,7 +30,7 @@ class NoiseProfile(NamedTuple):
     def relative_noise(self, tile: Array) -> Array:
         """Return each pixel's standard deviation, over its channel's level."""
         if self.is_white:
-            return np.ones((len(tile), 1, 1, 1))
+            return np.ones((len(self.levels), 1, 1, 1))
         return Brightness.of(tile, self.knots).look_up(self.spreads)
 
 
@@ -48,9 +48,10 @@ class Brightness(NamedTuple):
 
     @classmethod
     def of(cls, tile: Array, knots: Array) -> "Brightness":
-        """Place a tile's pixels, which must all be finite, between the knots."""
+        """Place the finite pixels of a tile or a stack between the knots."""
         means, places = blurred(tile, BRIGHTNESS_BLUR), np.arange(N_KNOTS)
-        place = np.array(list(map(np.interp, means, knots, [places] * len(knots))))
+        channels = np.moveaxis(means, -4, 0)
+        place = np.stack(list(map(np.interp, channels, knots, [places] * len(knots))), -4)
         below = np.minimum(place.astype(np.intp), N_KNOTS - 2)
         first = N_KNOTS * np.arange(len(knots)).reshape(-1, 1, 1, 1)
         return cls(first + below, (place - below).astype(np.float32))
@@ -62,7 +63,7 @@ class Brightness(NamedTuple):
 
     def collect(self, image: Array) -> Array:
         """Share each pixel between its two knots: the adjoint of `look_up`."""
-        knot, size = self.knot.ravel(), len(image) * N_KNOTS
+        knot, size = self.knot.ravel(), image.shape[-4] * N_KNOTS
         above = (self.fraction * image).ravel()
         sums = np.bincount(knot, image.ravel() - above, size)
         return (sums + np.bincount(knot + 1, above, size)).reshape(-1, N_KNOTS)

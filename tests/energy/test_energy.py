@@ -1,39 +1,47 @@
 """The energy against its definition, written out with explicit matrices."""
 
 from dataclasses import replace
+from itertools import product
 
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
 from scipy import ndimage, optimize
 
-from sklearn_bilevel.energy.energy import Energy, Stopping
+from sklearn_bilevel.energy.energy import Energy, Linearization
+from sklearn_bilevel.energy.filter_bank import as_maps
 from sklearn_bilevel.energy.metric import Metric
-from sklearn_bilevel.energy.penalties import DeadZone, Log, SmoothL1, SmoothLength
+from sklearn_bilevel.energy.microkernel import BLOCK, RUNS
+from sklearn_bilevel.energy.penalties import DEAD_ZONE, L1, LOG
+from sklearn_bilevel.energy.solvers import Stopping
 
 EPS = 0.3
-SHAPE = (1, 1, 5, 6)
-VALUES = {
-    SmoothL1: lambda z: np.sqrt(z**2 + EPS**2),
-    Log: lambda z: np.log1p(z**2),
-    DeadZone: lambda z: np.maximum(np.abs(z) - 1, 0) ** 2 / (2 * EPS),
-    SmoothLength: lambda z: np.sqrt(np.sum(z**2, axis=0, keepdims=True) + EPS**2),
+SHAPE = (1, 1, 1, 5, 6)
+PENALTIES = {
+    "l1": (L1, lambda r: np.sqrt(r**2 + EPS**2)),
+    "log": (LOG, lambda r: np.log1p(r**2)),
+    "dead zone": (DEAD_ZONE, lambda r: np.maximum(r - 1, 0) ** 2 / (2 * EPS)),
 }
 
 
-@pytest.fixture(params=VALUES)
+@pytest.fixture(params=product(PENALTIES, [4, 2], ["uniform", "local"]), ids=str)
 def problem(request, rng):
-    penalty = request.param
+    name, n_groups, weighting = request.param
+    penalty, function = PENALTIES[name]
     filters = 0.3 * rng.normal(size=(4, 1, 1, 3, 3))
-    weights = rng.uniform(0.3, 0.6, size=1 if penalty is SmoothLength else 4)
-    f = 2 * rng.normal(size=SHAPE)
+    energy = Energy(filters, rng.uniform(0.3, 0.6, n_groups), penalty, EPS)
+    f, weights = 2 * rng.normal(size=SHAPE), energy.weights[:, None]
+    if weighting == "local":
+        local = rng.uniform(0.2, 1, (1, -(-5 // RUNS), n_groups, BLOCK))
+        energy = replace(energy, local=local)
+        weights = weights * as_maps(local, SHAPE[2:]).reshape(n_groups, -1)
 
     def value(x):
-        image = x.reshape(SHAPE[2:])
-        z = np.array([ndimage.correlate(image, k).ravel() for k in filters[:, 0, 0]])
-        return np.sum((x - f.ravel()) ** 2) / 2 + weights @ VALUES[penalty](z).sum(axis=1)
+        z = np.array([ndimage.correlate(x.reshape(5, 6), k) for k in filters[:, 0, 0]])
+        lengths = np.linalg.norm(z.reshape(n_groups, -1, x.size), axis=1)
+        return np.sum((x - f.ravel()) ** 2) / 2 + np.sum(weights * function(lengths))
 
-    return Energy(filters, weights, penalty, EPS), f, value
+    return energy, f, value
 
 
 def test_minimizer_matches_scipy(problem):
@@ -53,7 +61,7 @@ def test_a_metric_matches_its_explicit_matrix(problem, rng):
 
     def weighted(x):
         d = x.reshape(SHAPE) - f
-        white = ndimage.correlate((gains * d)[0, 0], kernel)
+        white = ndimage.correlate((gains * d)[0, 0, 0], kernel)
         return value(x) + (np.sum(white**2) - np.sum(d**2)) / 2 - b.ravel() @ x
 
     energy = replace(energy, metric=Metric(gains, kernel.reshape(1, 1, 1, 3, 3)))
@@ -76,7 +84,7 @@ def test_inverse_hessian_is_the_minimizer_s_sensitivity_to_the_data(problem, rng
     x, above, below = (
         energy.minimize(f + step * change, f, tight).x for step in (0, 1e-5, -1e-5)
     )
-    v = energy.solve_hessian(x, change, rng.normal(size=SHAPE), tight)
+    v = Linearization(energy, x).solve(change, rng.normal(size=SHAPE), tight)
     assert v.converged
     assert_allclose(v.x, (above - below) / 2e-5, atol=1e-5)
 

@@ -15,7 +15,7 @@ from sklearn_bilevel import (
     TVDenoiser,
     add_noise,
 )
-from sklearn_bilevel.energy.penalties import SmoothL1
+from sklearn_bilevel.energy.penalties import L1
 from sklearn_bilevel.learning.models import Model
 from sklearn_bilevel.learning.pairs import TrainingSet
 from sklearn_bilevel.noise.profile import NoiseProfile
@@ -157,7 +157,7 @@ def test_an_interrupt_ends_the_fit_and_keeps_the_last_model(noisy, clean, monkey
 
 def training_set(noisy, clean, level, rng):
     profile = NoiseProfile(np.array([level]), None, None, True, False)
-    model = Model(np.ones((1, 1, 1, 3, 3)), np.ones(1), SmoothL1, 0.1)
+    model = Model(np.ones((1, 1, 1, 3, 3)), np.ones(1), L1, 0.1)
     return TrainingSet(noisy, clean, np.full((len(noisy), 1), level), profile, model, rng)
 
 

@@ -4,6 +4,7 @@ from .energy.penalties import Penalty
 from .estimators.analysis import AnalysisOperatorLearner
 from .estimators.loading import load
 from .estimators.penalty_check import check_penalty
+from .estimators.pretrained import denoise, load_pretrained
 from .estimators.synthesis import SynthesisDictionaryLearner
 from .estimators.tv import TVDenoiser
 from .noise.functions import add_noise, estimate_noise_level
@@ -17,6 +18,8 @@ __all__ = [
     "TVDenoiser",
     "add_noise",
     "check_penalty",
+    "denoise",
     "estimate_noise_level",
     "load",
+    "load_pretrained",
 ]

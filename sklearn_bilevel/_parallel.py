@@ -9,20 +9,26 @@ from itertools import starmap
 from typing import Any, TypeVar
 
 from joblib import Parallel, cpu_count, delayed, effective_n_jobs
-from joblib.parallel import get_active_backend
+from joblib.parallel import ThreadingBackend, get_active_backend
 from threadpoolctl import threadpool_limits
 
 T = TypeVar("T")
 
 
+def _has_other_workers() -> bool:
+    """Tell whether the user has chosen a backend of processes or machines."""
+    backend, _ = get_active_backend(prefer="threads")
+    return not getattr(backend, "uses_threads", False)
+
+
 def n_threads(n_jobs: int | None) -> int:
     """Return the threads for ``n_jobs``; inside a worker, no more than its share."""
-    backend, _ = get_active_backend(prefer="threads")
-    if backend.uses_threads and not backend.nesting_level:
-        return effective_n_jobs(n_jobs)
+    backend, configured = get_active_backend()
+    if not (backend.nesting_level or _has_other_workers()):
+        return ThreadingBackend().effective_n_jobs(n_jobs or configured)
     # joblib and Dask tell each worker process its share through this variable.
-    share = os.environ.get("OMP_NUM_THREADS", 1 if backend.uses_threads else cpu_count())
-    return min(effective_n_jobs(n_jobs or 1), int(share))
+    share = os.environ.get("OMP_NUM_THREADS", 1 if backend.nesting_level else cpu_count())
+    return min(ThreadingBackend().effective_n_jobs(n_jobs), int(share))
 
 
 def run_tasks(
@@ -32,8 +38,7 @@ def run_tasks(
     n_jobs: int | None,
 ) -> Iterator[T]:
     """Yield ``function(*task)`` for ``count`` tasks, in order."""
-    backend, _ = get_active_backend(prefer="threads")
-    if count > 1 and not backend.uses_threads and effective_n_jobs(n_jobs) > 1:
+    if count > 1 and _has_other_workers() and effective_n_jobs(n_jobs) > 1:
         yield from Parallel(n_jobs, return_as="generator")(
             starmap(delayed(function), tasks)
         )

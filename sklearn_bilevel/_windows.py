@@ -2,13 +2,14 @@
 
 from collections.abc import Iterator, Sequence
 from itertools import accumulate, groupby, pairwise, product
+from typing import Any
 
 import numpy as np
 from scipy import ndimage
 
 from ._typing import Array, Shape
 
-Window = tuple[slice, ...]  # over the spatial axes
+Window = tuple[Any, ...]  # a slice for each spatial axis
 
 SURVEY_VALUES, SURVEY_TILES = 2**20, 2000
 

@@ -10,9 +10,11 @@ from sklearn_bilevel import (
 )
 
 SMALL = {"n_components": 8, "filter_size": 3, "max_iter": 15}
+GUIDED = {"penalty": "log", "group_size": 2, "guide_layers": 2, "guide_width": 8}
 ESTIMATORS = {
     "l1": (AnalysisOperatorLearner, SMALL),
     "log": (AnalysisOperatorLearner, SMALL | {"penalty": "log"}),
+    "guided": (AnalysisOperatorLearner, SMALL | GUIDED),
     "synthesis": (SynthesisDictionaryLearner, SMALL),
     "tv": (TVDenoiser, {}),
     "smooth-tv": (TVDenoiser, {"smoothing": 0.1}),

@@ -44,6 +44,13 @@ def test_correlated_noise_is_measured_in_full(width, rng):
         assert estimate_noise_level(image) == pytest.approx(15, rel=0.15)
 
 
+def test_fine_texture_of_uneven_strength_is_not_taken_for_correlated_noise(rng):
+    texture = ndimage.gaussian_filter(rng.normal(size=(400, 400)), 0.7)
+    strength = ndimage.gaussian_filter(rng.normal(size=(400, 400)), 10)
+    clean = 30 * np.exp(0.6 * strength / strength.std()) * texture / texture.std()
+    assert estimate_noise_level(add_noise(clean, 5, 0)) == pytest.approx(5, rel=0.2)
+
+
 def test_noise_too_smooth_to_show_above_the_rounding_is_still_found(rng):
     noise = ndimage.gaussian_filter(rng.normal(size=(256, 256)), 1.3)
     noisy = np.round(100 + 3 * noise / noise.std())

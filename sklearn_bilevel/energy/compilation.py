@@ -33,19 +33,31 @@ def _stamped(function: Callable[..., Any]) -> Callable[..., Any]:
     return function
 
 
+def _can_cache() -> bool:
+    """Tell whether numba has a folder to write to; a read-only system may have none."""
+    try:
+        numba.njit(cache=True)(_can_cache)
+    except RuntimeError:
+        return False
+    return True
+
+
+_CACHE = _can_cache()
+
+
 def kernel(function: Callable[..., Any]) -> Any:
     """Compile a serial function that releases the GIL.
 
     Callers supply the threads: numba's own pools do not survive both a fork and calls
     from several threads.
     """
-    return numba.njit(nogil=True, cache=True, **_OPTIONS)(_stamped(function))
+    return numba.njit(nogil=True, cache=_CACHE, **_OPTIONS)(_stamped(function))
 
 
 def callback(function: Callable[..., None], *argument_types: Any, cache: bool) -> Any:
     """Compile a function that kernels `call` by its ``address``, while it is kept."""
     signature = numba.void(*argument_types)
-    return numba.cfunc(signature, cache=cache, **_OPTIONS)(_stamped(function))
+    return numba.cfunc(signature, cache=cache and _CACHE, **_OPTIONS)(_stamped(function))
 
 
 @intrinsic

@@ -6,6 +6,7 @@ from .._typing import Array
 from .compilation import kernel
 from .filter_bank import FilterBank, analyze_block, fold, pad, synthesize_block
 from .metric import CompiledMetric, apply_metric
+from .preconditioner import Preconditioner
 from .prior import Curvature, Prior, apply_curvature, apply_slope, fetch_ahead
 
 
@@ -15,6 +16,7 @@ class CompiledEnergy(NamedTuple):
     metric: CompiledMetric
     bank: FilterBank
     prior: Prior
+    preconditioner: Preconditioner
 
 
 @kernel
@@ -22,7 +24,7 @@ def gradient(
     energy: CompiledEnergy, k: int, x: Array, f: Array, b: Array, out: Array
 ) -> None:
     """Set ``out = Q (x - f) - b + Aᵀ w φ'(A x)``; an empty ``b`` is zero."""
-    metric, bank, prior = energy
+    metric, bank, prior, _ = energy
     for p in range(len(x)):
         out[p] = x[p] - f[p]
     apply_metric(metric, k, out)
@@ -43,7 +45,7 @@ def hessian_product(
     energy: CompiledEnergy, curvature: Curvature, k: int, v: Array, out: Array
 ) -> None:
     """Set ``out = Q v + Aᵀ w φ''(A x) A v``, given the ``curvature`` at ``A x``."""
-    metric, bank, prior = energy
+    metric, bank, prior, _ = energy
     for p in range(len(v)):
         out[p] = v[p]
     apply_metric(metric, k, out)

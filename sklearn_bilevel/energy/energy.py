@@ -11,6 +11,7 @@ from .filter_bank import analyze, as_filters, as_maps, filter_gradient, make_ban
 from .metric import IDENTITY, Metric
 from .microkernel import BLOCK
 from .penalties import Penalty, compile_function
+from .preconditioner import make_preconditioner
 from .solvers import Solution, Stopping, working_precision
 from .vectors import aligned
 
@@ -46,17 +47,26 @@ class Energy:
             *aligned((2, len(self.weights), BLOCK), dtype),
         )
         bank = make_bank(self.filters, images, self.n_scales)
-        return CompiledEnergy(self.metric.compiled_for(images), bank, terms)
+        at_zero = self._stiffness(0.0).astype(dtype)  # as in flat regions
+        stiffness = at_zero.sum()
+        if self.local.size:
+            blocks = np.einsum("g,nbgp->nbp", at_zero, terms.local)
+            stiffness = as_maps(blocks[:, :, None], images.shape[2:])
+        metric = self.metric.compiled_for(images)
+        return CompiledEnergy(metric, bank, terms, make_preconditioner(images, stiffness))
+
+    def _stiffness(self, z: float) -> Array:
+        """Return what each group adds to the Hessian's diagonal, at this response."""
+        squares = np.sum(self.filters.reshape(len(self.weights), -1) ** 2, axis=1)
+        return abs(self.penalty.curvature(z, self.smoothing)) * self.weights * squares
 
     def minimize(
         self, f: Array, start: Array, stopping: Stopping, b: Array | None = None
     ) -> Solution:
         """Return ``x*``; for convex ``φ`` and ``Q = I``, to an RMS error below ``tol``."""
         # The gradient magnifies the rounding of x by up to the energy's curvature.
-        squares = np.sum(self.filters.reshape(len(self.weights), -1) ** 2, axis=1)
-        peak = max(self.penalty.curvature(z, self.smoothing) for z in (0.0, 2.0))
-        stiffness = peak * self.weights @ squares
-        dtype = working_precision(f if b is None else b, stopping.tol / (10 + stiffness))
+        tol = stopping.tol / (10 + max(self._stiffness(z).sum() for z in (0.0, 2.0)))
+        dtype = working_precision(f if b is None else b, tol)
         x = start.astype(dtype, order="C")
         b = np.empty((len(x), 0)) if b is None else b
         data = (f.astype(dtype), b.astype(dtype))
@@ -64,7 +74,7 @@ class Energy:
 
     def slopes(self, x: Array) -> Array:
         """Return the maps ``w_i λ_i φ'(A_i x)``."""
-        _, bank, terms = self.compiled_for(x)
+        _, bank, terms, _ = self.compiled_for(x)
         responses = analyze(bank, x)
         prior.apply_slopes(terms, responses)
         return as_maps(responses, x.shape[2:])
@@ -91,7 +101,7 @@ class Linearization:
 
     def mixed_derivatives(self, v: Array) -> tuple[Array, Array]:
         """Differentiate ``⟨∇E(x), v⟩`` by the filters, and by ``log λ`` in blocks."""
-        _, bank, terms = self.compiled
+        _, bank, terms, _ = self.compiled
         slopes, changes = self.curvature.responses.copy(), analyze(bank, v)
         by_local = np.empty_like(self.curvature.diagonal)
         prior.apply_slopes(terms, slopes)

@@ -64,6 +64,8 @@ def compile_function(function: Function, dtype: np.dtype) -> Any:
             for p in range(BLOCK):
                 z[i, p] = weight * function(z[i, p], smoothing)
 
+    # A cache entry of its own: processes that fill a shared one at once can mix it up.
+    apply.__qualname__ = f"{function.__name__}_{dtype}"
     real = numba.from_dtype(dtype)
     is_built_in = function.__module__ == __name__  # numba would miss edits to any other
     return callback(apply, real[:, ::1], real[::1], real, cache=is_built_in)
@@ -87,40 +89,40 @@ def _apply(address: int, z: Array, weights: Array, smoothing: float) -> None:
 _ZERO, _ONE, _TWO = np.arange(3, dtype=np.float32)
 
 
-def _l1_value(z: float, eps: float) -> float:
+def _l1_value(z: Any, eps: Any) -> Any:
     return np.sqrt(z * z + eps * eps)
 
 
-def _l1_slope(z: float, eps: float) -> float:
+def _l1_slope(z: Any, eps: Any) -> Any:
     return z / np.sqrt(z * z + eps * eps)
 
 
-def _l1_curvature(z: float, eps: float) -> float:
+def _l1_curvature(z: Any, eps: Any) -> Any:
     square = z * z + eps * eps
     return eps * eps / (square * np.sqrt(square))
 
 
-def _log_value(z: float, eps: float) -> float:
+def _log_value(z: Any, eps: Any) -> Any:
     return np.log1p(z * z)
 
 
-def _log_slope(z: float, eps: float) -> float:
+def _log_slope(z: Any, eps: Any) -> Any:
     return _TWO * z / (_ONE + z * z)
 
 
-def _log_curvature(z: float, eps: float) -> float:
+def _log_curvature(z: Any, eps: Any) -> Any:
     return _TWO * (_ONE - z * z) / (_ONE + z * z) ** 2
 
 
-def _dead_zone_value(z: float, eps: float) -> float:
+def _dead_zone_value(z: Any, eps: Any) -> Any:
     return max(abs(z) - 1, 0) ** 2 / (2 * eps)
 
 
-def _dead_zone_slope(z: float, eps: float) -> float:
+def _dead_zone_slope(z: Any, eps: Any) -> Any:
     return (z - min(max(z, -_ONE), _ONE)) * (_ONE / eps)
 
 
-def _dead_zone_curvature(z: float, eps: float) -> float:
+def _dead_zone_curvature(z: Any, eps: Any) -> Any:
     return _ONE / eps if abs(z) > _ONE else _ZERO
 
 

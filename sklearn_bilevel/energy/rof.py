@@ -11,6 +11,7 @@ import numpy as np
 
 from .._typing import Array
 from .compilation import kernel
+from .preconditioner import neighbours
 from .solvers import Solution, Stopping, working_precision
 from .vectors import LANES, aligned, load, maximum, spread, sqrt, store, total
 
@@ -40,19 +41,17 @@ def solve_rof(
     # The gap is compared with tol², and the rounding of u enters it times the weight.
     dtype = np.dtype(working_precision(f, stopping.tol**2 / max(weight, 1) / 3))
     solution, shape = Solution.starting_at(f.astype(dtype, order="C")), f.shape[2:]
-    axes = [axis for axis in range(3) if shape[axis] > 1] or [2]
-    strides = tuple(int(np.prod(shape[axis + 1 :])) for axis in axes)
+    axes, strides, links = neighbours(shape, dtype)
     gains = tuple(1 / float(spacing[axis]) for axis in axes)
-    size, margin = (n + -n % LANES for n in (f[0, 0].size, strides[0]))
+    size, margin = (n + -n % LANES for n in (links.shape[1], int(strides[0])))
 
     forward = aligned((len(axes), size), dtype)
-    for row, axis, gain in zip(forward, axes, gains, strict=True):
-        row[: f[0, 0].size].reshape(shape).swapaxes(0, axis)[:-1] = gain
+    forward[:, : links.shape[1]] = links * np.array(gains, dtype)[:, None]
     channels = margin + (margin + size) * np.arange(f.shape[1])
     data, u, *duals = aligned((2 + 2 * len(axes), channels[-1] + size + margin), dtype)
-    parts = (forward, duals[::2], duals[1::2])
+    parts = (tuple(forward), tuple(duals[::2]), tuple(duals[1::2]))
     dual = _Dual(
-        (margin,) if len(channels) == 1 else channels, strides, gains, *map(tuple, parts)
+        (margin,) if len(channels) == 1 else channels, tuple(strides), gains, *parts
     )
     images = solution.x.reshape(*f.shape[:2], -1)
     _solve_each(images, float(weight), dual, data, u, *stopping, *solution[1:])
@@ -103,7 +102,7 @@ def _copy(source: Array, target: Array, size: int) -> None:
 @kernel
 def _iterate(f: Array, u: Array, dual: _Dual, weight: float, momentum: float) -> None:
     """Take one step in one sweep, in which ``u`` keeps a row or plane ahead of ``p``."""
-    size, lead, ready = len(dual.forward[0]), dual.channels[0], np.intp(0)
+    size, lead, ready = len(dual.forward[0]), dual.channels[0], 0
     for start in range(0, size, CHUNK):
         needed = min(start + CHUNK + lead, size)
         _primal(f, dual.ahead, dual, u, ready, needed)

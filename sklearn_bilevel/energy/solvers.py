@@ -8,6 +8,7 @@ from .._typing import Array
 from .compilation import kernel
 from .derivatives import CompiledEnergy, gradient, hessian_product
 from .filter_bank import flat
+from .preconditioner import from_image, to_image
 from .prior import Curvature
 
 MEMORY = 6  # pairs that L-BFGS keeps
@@ -47,7 +48,7 @@ def minimize(
 ) -> Solution:
     """Move each image of ``x`` until its gradient's RMS is below the tolerance."""
     solution = Solution.starting_at(x)
-    vectors = np.zeros((2 * MEMORY + 3, x[0].size), x.dtype)
+    vectors = np.zeros((2 * MEMORY + 5, x[0].size), x.dtype)
     buffers = (vectors, np.zeros(MEMORY), np.zeros(MEMORY))
     _minimize_each(energy, flat(f), flat(b), flat(x), buffers, *stopping, *solution[1:])
     return solution
@@ -57,7 +58,7 @@ def solve_linear(
     energy: CompiledEnergy, curvature: Curvature, b: Array, v: Array, stopping: Stopping
 ) -> Solution:
     """Move each image of ``v`` until ``‖H v - b‖ ≤ tol ‖b‖``."""
-    solution, vectors = Solution.starting_at(v), np.zeros((3, v[0].size), v.dtype)
+    solution, vectors = Solution.starting_at(v), np.zeros((4, v[0].size), v.dtype)
     _solve_each(energy, curvature, flat(b), flat(v), vectors, *stopping, *solution[1:])
     return solution
 
@@ -141,25 +142,29 @@ def _lbfgs(
     """
     n, newest, (vectors, rho, _) = len(x), np.intp(0), buffers
     steps, changes = vectors, vectors[MEMORY:]
-    grad, new_grad, direction = vectors[-3], vectors[-2], vectors[-1]
+    grad, new_grad, direction = vectors[-3], vectors[-2], vectors[-1]  # these are in ξ,
+    slope, move = vectors[-5], vectors[-4]  # and these in x
     rho.fill(0)
 
-    gradient(energy, k, x, f, b, grad)
-    n_iter, square = 0, _dot(grad, grad) / n
+    gradient(energy, k, x, f, b, slope)
+    from_image(energy.preconditioner, k, slope, grad)
+    n_iter, square = 0, _dot(slope, slope) / n
     scale = min(1.0, 0.5 / np.sqrt(square))  # first move half a noise level at most
     while square > tol**2 and n_iter < max_iter:
         _combine(direction, 0.0, grad, -1.0)
         _apply_inverse_hessian(direction, buffers, newest, scale)
+        to_image(energy.preconditioner, k, direction, move)
 
         descent, length, taken = -_dot(grad, direction), 1.0, 0.0
         while n_iter < max_iter:
-            _combine(x, 1.0, direction, length - taken)
-            gradient(energy, k, x, f, b, new_grad)
+            _combine(x, 1.0, move, length - taken)
+            gradient(energy, k, x, f, b, slope)
             n_iter, taken = n_iter + 1, length
-            ascent = _dot(new_grad, direction)
+            ascent = _dot(slope, move)
             if ascent <= MAX_OVERSHOOT * descent:
                 break
             length *= max(0.1, descent / (descent + ascent))  # the secant's zero
+        from_image(energy.preconditioner, k, slope, new_grad)
 
         curvature = taken * (descent + ascent)
         if curvature > 0:
@@ -173,7 +178,7 @@ def _lbfgs(
             rho.fill(0)
             scale *= 2
         grad, new_grad = new_grad, grad
-        square = _dot(grad, grad) / n
+        square = _dot(slope, slope) / n
     return n_iter, square <= tol**2
 
 
@@ -190,15 +195,18 @@ def _solve_each(
     converged: Array,
 ) -> None:
     """Run conjugate gradients on each image."""
-    residual, direction, product = vectors[0], vectors[1], vectors[2]
+    residual, direction, product, spare = vectors[0], vectors[1], vectors[2], vectors[3]
     for k in range(len(v)):
         _combine(residual, 0.0, b[k], 1.0)
         if _dot(v[k], v[k]) > 0:
             hessian_product(energy, curvature, k, v[k], product)
             _combine(residual, 1.0, product, -1.0)
-        _combine(direction, 0.0, residual, 1.0)
-        square, goal = _dot(residual, residual), tol**2 * _dot(b[k], b[k])
-        while square > goal and n_iter[k] < max_iter:
+        goal, square = tol**2 * _dot(b[k], b[k]), np.inf
+        while _dot(residual, residual) > goal and n_iter[k] < max_iter:
+            from_image(energy.preconditioner, k, residual, spare)
+            to_image(energy.preconditioner, k, spare, product)
+            previous, square = square, _dot(spare, spare)
+            _combine(direction, square / previous, product, 1.0)
             hessian_product(energy, curvature, k, direction, product)
             n_iter[k] += 1
             bend = _dot(direction, product)
@@ -206,6 +214,4 @@ def _solve_each(
                 break
             _combine(v[k], 1.0, direction, square / bend)
             _combine(residual, 1.0, product, -square / bend)
-            previous, square = square, _dot(residual, residual)
-            _combine(direction, square / previous, residual, 1.0)
-        converged[k] = square <= goal
+        converged[k] = _dot(residual, residual) <= goal

@@ -69,6 +69,9 @@ random_state : int, RandomState instance or None, default=None
     "common_attributes": """
 noise_level_ : float
     ``noise_level`` if that is a number; else measured from the pairs, or estimated.
+noise_varies_ : bool
+    Whether images that came without targets plainly differed in their noise levels. If
+    so, ``noise_level=None`` estimates each image's own.
 channel_scales_ : ndarray of shape (n_channels,)
     Each channel's noise level, over the level of all together.
 sensor_ : object or None

@@ -69,8 +69,8 @@ def read_model(path: PathLike, classes: dict[str, Any]) -> Any:
                         {name: _decode(v, archive) for name, v in header[part].items()}
                         for part in ("params", "fitted")
                     )
-                    if header["version"] == 1 and "penalty_" in fitted:
-                        fitted["guide_"] = None
+                    if header["version"] == 1:
+                        fitted = _from_version_1(fitted)
                     model = classes[header["class"]](**params)
                     vars(model).update({n: v for n, v in fitted.items() if n.endswith("_")})
                     return model
@@ -82,6 +82,14 @@ def read_model(path: PathLike, classes: dict[str, Any]) -> Any:
     raise ValueError(
         f"{path} has format version {header['version']}, which is newer than this "
         f"release's {VERSION}. Upgrade sklearn_bilevel to load it."
+    )
+
+
+def _from_version_1(fitted: dict[str, Any]) -> dict[str, Any]:
+    return (
+        fitted
+        | {"noise_varies_": False}
+        | ({"guide_": None} if "penalty_" in fitted else {})
     )
 
 

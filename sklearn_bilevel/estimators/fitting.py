@@ -96,7 +96,7 @@ class Fitter(Solver):
     def _training_levels(self, noisy: Sequence[Array], profile: NoiseProfile) -> Array:
         # Pairs are learned at their true level. A different noise_level then smooths more
         # or less, where otherwise learning would cancel it.
-        if self.noise_level != "auto":
+        if not self._estimates_levels:
             return np.broadcast_to(profile.levels, (len(noisy), self.n_channels_))
         estimates = self._levels(noisy)
         return np.where(estimates > 0, estimates, profile.levels)
@@ -131,7 +131,7 @@ class Fitter(Solver):
             profile = self._estimate_noise(noisy)
             if self._learns:
                 require_uncorrelated(profile)
-        level = profile.level
+        level, self.noise_varies_ = profile.level, profile.varies
         self.channel_scales_ = (
             profile.levels / level if level else np.ones(self.n_channels_)
         )

@@ -6,7 +6,10 @@ from .files import PathLike, read_model
 from .synthesis import SynthesisDictionaryLearner
 from .tv import TVDenoiser
 
-_CLASSES = (AnalysisOperatorLearner, SynthesisDictionaryLearner, TVDenoiser)
+CLASSES = {
+    kind.__name__: kind
+    for kind in (AnalysisOperatorLearner, SynthesisDictionaryLearner, TVDenoiser)
+}
 
 
 def load(path: PathLike) -> BilevelDenoiser:
@@ -27,4 +30,4 @@ def load(path: PathLike) -> BilevelDenoiser:
     ValueError
         If the file is damaged, is not a model, or comes from a newer release.
     """
-    return read_model(path, {kind.__name__: kind for kind in _CLASSES})
+    return read_model(path, CLASSES)

@@ -36,6 +36,7 @@ class ImageReader(BaseEstimator):
 
     n_channels_: int
     noise_level_: float
+    noise_varies_: bool
     channel_scales_: Array
     sensor_: Sensor | None
 
@@ -55,6 +56,13 @@ class ImageReader(BaseEstimator):
     @property
     def _layout(self) -> Layout:
         return Layout(self.image_shape, self.channel_axis, self.spatial_ndim)
+
+    @property
+    def _estimates_levels(self) -> bool:
+        """Whether each image's noise level is estimated from that image."""
+        return (
+            self.noise_varies_ if self.noise_level is None else self.noise_level == "auto"
+        )
 
     def _read(self, X: Any, fitting: bool) -> Batch:
         self._check_params()
@@ -83,6 +91,6 @@ class ImageReader(BaseEstimator):
     def _check_units(self, images: Sequence[Array]) -> None:
         if self.sensor_ is not None:  # its curves are tied to the data's own units
             units.check_same_units(images, self.noise_level_, "Rescale X.")
-        elif self.noise_level is None:
+        elif self.noise_level is None and not self.noise_varies_:
             remedy = "Rescale X, or set noise_level to a number or 'auto'."
             units.check_same_units(images, self.noise_level_, remedy)

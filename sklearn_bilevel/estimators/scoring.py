@@ -73,7 +73,7 @@ def estimate_errors(
 
 def estimate_peak(noisy: Sequence[Array], profile: NoiseProfile) -> float:
     """Estimate the clean images' range, which noise would overstate, with a fixed TV."""
-    ends = []
+    ends: list[float] = []
     for run in stackable(noisy):
         stack = stacked(noisy[run])
         for window in cover(stack.shape[2:], 512 if stack.shape[2] == 1 else 64):

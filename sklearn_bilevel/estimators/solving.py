@@ -35,7 +35,7 @@ class Solver(ImageReader, ABC):
 
     def _levels(self, images: Sequence[Array]) -> Array:
         """Return the noise level of each channel of each image."""
-        if self.noise_level == "auto":
+        if self._estimates_levels:
             tasks = (([image],) for image in images)
             profiles = run_tasks(self._estimate_noise, tasks, len(images), self.n_jobs)
             return np.array([profile.levels for profile in profiles])
@@ -66,7 +66,7 @@ class Solver(ImageReader, ABC):
         restored += seen.offsets
         if seen.noise_free.any():
             np.copyto(restored, tile, where=seen.noise_free & ~np.isnan(tile))
-        return restored, converged.all()
+        return restored, bool(converged.all())
 
     def _solve(
         self, solve: Solve, model: Model, images: Sequence[Array]

@@ -131,7 +131,7 @@ class SynthesisDictionaryLearner(FilterLearner):
             raise ValueError("Codes need a noise level above 0. Set noise_level.")
         problem = model.pose(seen, self._stopping)
         x, _, converged = model.solve(problem)
-        return np.float64(rms(levels)) * problem.energy.slopes(x), converged.all()
+        return np.float64(rms(levels)) * problem.energy.slopes(x), bool(converged.all())
 
     def _start(self, profile: NoiseProfile, rng: np.random.Generator) -> Model:
         n_scales = self._first_scales(profile)

@@ -14,10 +14,10 @@ from .._parallel import run_tasks
 from .._typing import Array, Shape
 from .._windows import Window, cover, read, stackable, stacked
 
-# Pixels times channels in a task, before the margins. Between these, a tile grows as the
-# root of its image: small images get several threads, and large ones waste little overlap.
-STACK_VALUES, TILE_VALUES = 2**15, 2**18
+# Pixels times channels in a task, before the margins.
+STACK_VALUES, TILE_VALUES = 2**15, 2**19
 MIN_SIDE_MARGINS = 4
+MAX_OVERLAP = 1.3  # the extra work that more threads are worth
 
 # Takes a float64 stack and its noise levels; returns a result and whether it converged.
 Solve = Callable[[Array, Array], tuple[Array, bool]]
@@ -56,14 +56,18 @@ def solve_in_tiles(
 
 
 def _cores(shape: Shape, margin: Array) -> list[Window]:
-    """Halve the longest side until tiles are small enough, or would be mostly margin."""
-    side, limit = np.array(shape[1:]), 128 * np.sqrt(np.prod(shape))
-    limit = min(max(limit, STACK_VALUES), TILE_VALUES)
-    while shape[0] * side.prod() > limit:
-        room = side / np.maximum(margin, 1)
-        if room.max() < 2 * MIN_SIDE_MARGINS:
+    """Halve the longest side to fit in memory, and on while that is cheap."""
+    size = side = np.array(shape[1:])
+    # Small images get several threads, and large ones waste little on margins.
+    preferred = min(max(128 * shape[0] * size.prod() ** 0.5, STACK_VALUES), TILE_VALUES / 2)
+    while (values := shape[0] * side.prod()) > preferred:
+        room, halved = side / np.maximum(margin, 1), side.copy()
+        halved[room.argmax()] -= side[room.argmax()] // 2
+        overlap = np.prod(1 + 2 * margin * (-(-size // halved) - 1) / size)
+        is_worthwhile = values > TILE_VALUES or overlap <= MAX_OVERLAP
+        if room.max() < 2 * MIN_SIDE_MARGINS or not is_worthwhile:
             break
-        side[room.argmax()] -= side[room.argmax()] // 2
+        side = halved
     return cover(shape[1:], side)
 
 

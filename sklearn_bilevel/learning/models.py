@@ -13,6 +13,7 @@ from ..energy.filter_bank import reach
 from ..energy.guide import Guide
 from ..energy.metric import IDENTITY, Metric
 from ..energy.penalties import Penalty
+from ..energy.preconditioner import rough_noise
 from ..energy.solvers import Solution, Stopping, working_precision
 from .observation import Observation
 from .sensor import Sensor
@@ -58,7 +59,8 @@ class Model:
         self, seen: Observation, stopping: Stopping, learning: bool = False
     ) -> Problem:
         """Return the inner problem; `pull_back` needs it posed for ``learning``."""
-        local, tape = UNIFORM, []
+        local = UNIFORM
+        tape: list[Array] = []
         if self.guide is not None:
             f = seen.f.astype(working_precision(seen.f, stopping.tol / 10))
             if learning:
@@ -71,7 +73,11 @@ class Model:
     def solve(self, problem: Problem, start: Array | None = None) -> Solution:
         """Minimise the energy."""
         f = problem.seen.f
-        return problem.energy.minimize(f, f if start is None else start, problem.stopping)
+        start = f - rough_noise(f) if start is None else start
+        solution = problem.energy.minimize(f, start, problem.stopping)
+        if problem.energy.metric is IDENTITY:  # the mean is then known exactly
+            solution.x[:] += np.mean(f - solution.x, axis=SPATIAL_AXES, keepdims=True)
+        return solution
 
     def restore(self, problem: Problem, x: Array) -> Array:
         """Return the restored images ``u``, given the minimiser."""

@@ -66,7 +66,7 @@ class Objective:
         for term in self.map(partial(self._term, model, n_values), pairs):
             self.flops += term.flops
             self.n_solves += len(term.converged)
-            self.n_unconverged += np.count_nonzero(~term.converged)
+            self.n_unconverged += int(np.sum(~term.converged))
             loss, mse = loss + term.loss, mse + term.mse
             for name, gradient in term.gradients.items():
                 gradients[name] = gradients.get(name, 0) + gradient

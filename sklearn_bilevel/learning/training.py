@@ -52,7 +52,7 @@ class Training:
             inner = self.inner._replace(tol=self.inner.tol / 5)
             adjoint = Stopping(0.01, self.inner.max_iter)
         else:  # sampling noise hides coarse solves
-            inner, adjoint = self.inner, Stopping(0.05, 25)
+            inner, adjoint = self.inner, Stopping(0.1, 25)
 
         curve: list[float] = []
         with (

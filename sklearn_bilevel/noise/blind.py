@@ -64,9 +64,8 @@ def estimate_noise(images: Sequence[Array], assume_white: bool = False) -> Noise
     # One high estimate among several may be texture: it alone does not decide.
     trusted = np.sort(apart, axis=0)[: max(2, len(apart) - 1)]
     differ = np.array(list(map(rms, trusted.T))) > 1.1 * profile.levels
-    return profile._replace(
-        levels=np.where(differ, list(map(rms, apart.T)), profile.levels)
-    )
+    levels = np.where(differ, list(map(rms, apart.T)), profile.levels)
+    return profile._replace(levels=levels, varies=bool(differ.any()))
 
 
 def require_uncorrelated(profile: NoiseProfile) -> None:
@@ -156,6 +155,7 @@ def _measure_correlated(quads: Array) -> _Samples | None:
 
     Correlated noise has no weak components to be measured by. It shows as a spectrum that
     still falls at the highest frequencies, yet is not steep at the lowest as texture is.
+    Unlike fine texture, it is also no stronger where the scene is busier.
     """
     if quads.shape[1:] != (2 * BLOCK_SIZE,) * 2 or len(quads) < 10 * MIN_BLOCKS:
         return None
@@ -163,16 +163,19 @@ def _measure_correlated(quads: Array) -> _Samples | None:
     busyness = quads.var(axis=(2, 4)).reshape(-1, 4)[:, 1:].mean(axis=1)
     blocks = quads[:, 0, :, 0]
     power = fft.dctn(blocks, axes=(1, 2), norm="ortho") ** 2
-    flat = power[np.argsort(busyness, kind="stable")[: max(MIN_BLOCKS, len(power) // 12)]]
-    radius = np.hypot(*np.indices(flat.shape[1:]))
-    lowest, low, high, highest = (
-        np.median(flat[:, (inner < radius) & (radius <= outer)].mean(axis=1))
-        for inner, outer in pairwise([0, 2.3, 4.5, 7, np.inf])
+    power = power[np.argsort(busyness, kind="stable")]
+    radius = np.hypot(*np.indices(power.shape[1:]))
+    edges = pairwise([0, 2.3, 4.5, 7, np.inf])
+    bands = np.array(
+        [power[:, (a < radius) & (radius <= b)].mean(axis=1) for a, b in edges]
     )
+    n = len(power)
+    lowest, low, high, highest = np.median(bands[:, : max(MIN_BLOCKS, n // 12)], axis=1)
+    busier = max(np.median(bands[2, n // 4 : n // 2]) / 1.1, high)
     # Compression can leave the highest frequencies with nothing but the pixels' rounding.
     steps = np.diff(np.unique(blocks))
     only_rounding = steps.size > 0 and highest < min(steps.min() ** 2, lowest / 10)
-    is_falling = high > 1.7 * highest and lowest * highest**2 < low * high**2
+    is_falling = high**3 > 1.7 * highest * busier**2 and lowest * highest**2 < low * high**2
     if not (only_rounding or is_falling):
         return None
     return _Samples(blocks.mean(axis=(1, 2)), busyness, blocks.var(axis=(1, 2), ddof=1))

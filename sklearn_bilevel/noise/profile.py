@@ -21,6 +21,7 @@ class NoiseProfile(NamedTuple):
     spreads: Array  # the standard deviation at each knot, over the level
     is_white: bool  # the same at every pixel, and independent between them
     is_correlated: bool  # strongly, between neighbours
+    varies: bool = False  # whether the images plainly differ in their levels
 
     @property
     def level(self) -> float:

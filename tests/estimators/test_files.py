@@ -28,8 +28,9 @@ def test_a_model_comes_back_whole(make, noisy, clean, tmp_path, noise_model):
     loaded = load(str(tmp_path / "model.npz"))
     assert type(loaded) is type(model)
     assert_array_equal(loaded.transform(table), model.transform(table))
-    if noise_model == "sensor":
-        assert_equal(vars(vars(loaded).pop("sensor_")), vars(vars(model).pop("sensor_")))
+    for name in ("sensor_", "guide_"):
+        if getattr(model, name, None):
+            assert_equal(vars(vars(loaded).pop(name)), vars(vars(model).pop(name)))
     assert_equal(vars(loaded), vars(model))
 
 

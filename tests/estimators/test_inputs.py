@@ -64,6 +64,8 @@ def test_scale_and_offset_carry_through(make, noisy, clean, supervised):
 def test_one_model_is_equivariant_to_scale_and_offset(model, noisy, seed):
     rng = np.random.default_rng(seed)
     scale = rng.choice([-1, 1]) * 10 ** rng.uniform(-200, 200)
+    if getattr(model, "guide_", None):  # a guide tells bright details from dark ones
+        scale = abs(scale)
     offset = scale * 10 ** rng.uniform(0, 9)
     expected = model.set_params(inner_tol=1e-4).transform(noisy[0])
     model.set_params(noise_level=abs(scale) * model.noise_level_)

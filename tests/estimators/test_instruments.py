@@ -161,3 +161,14 @@ def test_joint_colour_beats_channel_by_channel():
     joint = AnalysisOperatorLearner(channel_axis=-1, **params).fit([noisy], [clean])
     apart = AnalysisOperatorLearner(**params).fit(noisy.T, clean.T)
     assert joint.score(test, clean) > apart.score(test.T, clean.T) + 1
+
+
+def test_noisy_images_of_unlike_gain_each_get_their_own_level_by_default():
+    clean = [data.camera()[:200, 100:300], data.coins()[:200], data.moon()[:200, :200]]
+    noisy = [add_noise(x, level, 0) for x, level in zip(clean, (5, 15, 40), strict=True)]
+    default, auto = (
+        TVDenoiser(noise_level=level, random_state=0).fit(noisy) for level in (None, "auto")
+    )
+    assert default.noise_varies_
+    assert default.score(noisy, clean) == auto.score(noisy, clean)
+    assert not TVDenoiser().fit(add_noise(clean, 15, 0)).noise_varies_

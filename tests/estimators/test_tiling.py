@@ -48,6 +48,17 @@ def test_codes_are_tiled_too(noisy, clean, use_small_tiles):
     assert np.std(whole) > 1
 
 
+def test_tiny_images_are_solved_together_as_they_would_be_alone(make, noisy, clean):
+    model = make().fit(noisy, clean)
+    images = noisy[:, :, :48].reshape(-1, 8, 8)[:12].copy()
+    images[1] *= 1e6
+    images[2, 3, 3], images[3] = np.nan, 7
+    model.set_params(inner_max_iter=20_000)
+    alone = [model.transform(image) for image in images]
+    assert_array_equal(model.transform(images), alone)
+    assert_array_equal(model.transform(list(images)), alone)
+
+
 def test_a_hole_larger_than_a_tile_is_filled(use_small_tiles):
     image = add_noise(np.full((300, 300), 50.0), 1, random_state=0)
     image[:, :220] = np.nan

@@ -7,8 +7,10 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+from skimage import data
 from skimage.color import rgb2gray
 from skimage.io import imread
+from sklearn.datasets import load_digits
 
 
 def parser(description: str | None) -> argparse.ArgumentParser:
@@ -18,12 +20,37 @@ def parser(description: str | None) -> argparse.ArgumentParser:
     return result
 
 
+def run_parts(description: str | None, parts: Sequence[Callable[[Path], None]]) -> None:
+    """Run the parts of a benchmark that the command line names, or all of them."""
+    by_name, command = {part.__name__: part for part in parts}, parser(description)
+    command.add_argument("--parts", nargs="+", choices=by_name, default=list(by_name))
+    args = command.parse_args()
+    for name in args.parts:
+        by_name[name](args.data)
+
+
 def load(folder: Path, pattern: str = "*", grey: bool = True) -> list[np.ndarray]:
     """Return a folder's images in name order, as floats from 0 to 255."""
     images = [imread(path).astype(float) for path in sorted(folder.glob(pattern))]
     if not images:
         raise FileNotFoundError(f"No images match {folder / pattern}.")
     return [rgb2gray(x) if grey and x.ndim == 3 else x for x in images]
+
+
+def scene(shape: tuple[int, ...]) -> np.ndarray:
+    """Return a float32 picture or volume of any size, by mirroring a small one."""
+    base = (
+        data.camera()
+        if len(shape) == 2
+        else 50 + 120 * data.binary_blobs(64, 0.2, 3, rng=0)
+    )
+    padding = [(0, max(size - len(base), 0)) for size in shape]
+    return np.pad(base.astype("f4"), padding, "symmetric")[tuple(map(slice, shape))]
+
+
+def digits() -> np.ndarray:
+    """Return 10,000 images of 8×8, from 0 to 16."""
+    return np.resize(load_digits().images, (10_000, 8, 8))
 
 
 def psnrs(restored: Sequence[np.ndarray], clean: Sequence[np.ndarray]) -> np.ndarray:

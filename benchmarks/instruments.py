@@ -4,7 +4,7 @@ from pathlib import Path
 
 import bm3d
 import numpy as np
-from common import load, parser, print_header, print_row, psnrs
+from common import load, print_header, print_row, psnrs, run_parts
 from skimage import data as samples
 from skimage.restoration import denoise_tv_chambolle
 from skimage.transform import iradon, radon
@@ -16,6 +16,7 @@ from sklearn_bilevel import (
     add_noise,
 )
 
+MAX_TIME = 120
 COLUMNS = ("data", "noisy", "scikit-image TV, best weight", "TV", "synthesis", "log")
 
 
@@ -54,13 +55,18 @@ def compare(name: str, train: tuple, test: tuple, max_time: float, **params) -> 
     print_row(name, psnrs(noisy, clean).mean(), peer, *scores)
 
 
-def microscopes(data: Path, max_time: float) -> None:
+def microscope_pairs(data: Path, name: str) -> tuple[tuple, tuple]:
+    """Return FMD's training and test pairs: left halves, and right ones of first frames."""
+    folders = [data / "fmd" / kind for kind in ("noisy", "clean")]
+    train = [[x[:, :256] for x in load(folder, f"{name}*")] for folder in folders]
+    test = [[x[:, 256:] for x in load(folder, f"{name}*_1.png")] for folder in folders]
+    return tuple(train), tuple(test)
+
+
+def microscopes(data: Path) -> None:
     print_header(*COLUMNS)
     for name in ("Confocal", "TwoPhoton", "WideField"):
-        folders = [data / "fmd" / kind for kind in ("noisy", "clean")]
-        train = [[x[:, :256] for x in load(folder, f"{name}*")] for folder in folders]
-        test = [[x[:, 256:] for x in load(folder, f"{name}*_1.png")] for folder in folders]
-        compare(name, tuple(train), tuple(test), max_time)
+        compare(name, *microscope_pairs(data, name), MAX_TIME)
 
 
 def camera_pairs(data: Path) -> tuple[tuple, tuple]:
@@ -75,24 +81,24 @@ def camera_pairs(data: Path) -> tuple[tuple, tuple]:
     return (noisy[~is_test], clean[~is_test]), (noisy[is_test], clean[is_test])
 
 
-def cameras(data: Path, max_time: float) -> None:
+def cameras(data: Path) -> None:
     print_header(*COLUMNS)
-    compare("PolyU", *camera_pairs(data), max_time, channel_axis=-1)
+    compare("PolyU", *camera_pairs(data), MAX_TIME, channel_axis=-1)
 
 
-def cameras_bm3d(data: Path, max_time: float) -> None:
+def cameras_bm3d(data: Path) -> None:
     def denoise(image: np.ndarray, level: float) -> np.ndarray:
         return 255 * bm3d.bm3d_rgb(image / 255, level / 255)
 
     train, test = camera_pairs(data)
     noisy, clean = (images[::2, :256, :256] for images in test)  # BM3D is slow
-    ours = learner(max_time / 4, channel_axis=-1).fit(*train).transform(noisy)
+    ours = learner(MAX_TIME / 4, channel_axis=-1).fit(*train).transform(noisy)
     peer = best_of(denoise, [7, 10, 15, 22, 33, 50], noisy, clean)
     print_header("data", "BM3D, best σ", "log")
     print_row("PolyU, in part", peer, psnrs(ours, clean).mean())
 
 
-def scanner(data: Path, max_time: float) -> None:
+def scanner(data: Path) -> None:
     """Low-dose CT, simulated: photographs inside a disc stand in for tissue."""
     rng, angles = np.random.default_rng(0), np.arange(0, 180, 0.75)
     disc = np.hypot(*(np.indices((180, 180)) - 90)) < 80
@@ -103,19 +109,19 @@ def scanner(data: Path, max_time: float) -> None:
         for images, sinogram in ((noisy, low_dose), (clean, projections)):
             images.append(1000 * (iradon(sinogram, angles, filter_name="hann") / 0.02 - 1))
     print_header(*COLUMNS)
-    compare("CT, in HU", (noisy[:8], clean[:8]), (noisy[8:], clean[8:]), max_time / 4)
+    compare("CT, in HU", (noisy[:8], clean[:8]), (noisy[8:], clean[8:]), MAX_TIME / 4)
 
 
-def colour(data: Path, max_time: float) -> None:
+def colour(data: Path) -> None:
     clean, test = load(data / "bsds-train", grey=False), load(data / "cbsd68", grey=False)
     noisy, noisy_test = add_noise(clean, 25, 0), add_noise(test, 25, 1)
 
     def planes(images: list[np.ndarray]) -> list[np.ndarray]:
         return [image[..., channel] for image in images for channel in range(3)]
 
-    joint = learner(max_time / 2, channel_axis=-1).fit(noisy, clean).transform(noisy_test)
+    joint = learner(MAX_TIME / 2, channel_axis=-1).fit(noisy, clean).transform(noisy_test)
     apart = (
-        learner(max_time / 2)
+        learner(MAX_TIME / 2)
         .fit(planes(noisy), planes(clean))
         .transform(planes(noisy_test))
     )
@@ -124,18 +130,18 @@ def colour(data: Path, max_time: float) -> None:
     print_row("CBSD68, σ=25", psnrs(apart, test).mean(), psnrs(joint, test).mean())
 
 
-def volume(data: Path, max_time: float) -> None:
+def volume(data: Path) -> None:
     fine, coarse = (samples.binary_blobs(96, 0.1 * k, n_dim=3, rng=k) for k in (1, 3))
     clean = 60.0 + 50 * fine + 80 * coarse
     noisy = add_noise(clean, 25, 0)
-    apart = learner(max_time / 4).fit(noisy[:48], clean[:48]).transform(noisy[48:])
-    joint = learner(max_time / 4, spatial_ndim=3).fit([noisy[:48]], [clean[:48]])
+    apart = learner(MAX_TIME / 4).fit(noisy[:48], clean[:48]).transform(noisy[48:])
+    joint = learner(MAX_TIME / 4, spatial_ndim=3).fit([noisy[:48]], [clean[:48]])
     scores = psnrs([apart, joint.transform(noisy[48:])], [clean[48:]] * 2)
     print_header("data", "apart", "jointly")
     print_row("96³ blobs, σ=25", *scores)
 
 
-def weak_supervision(data: Path, max_time: float) -> None:
+def weak_supervision(data: Path) -> None:
     folders = [data / "fmd" / kind for kind in ("noisy", "clean")]
     noisy, clean = (np.array(load(folder, "Confocal*")) for folder in folders)
     train, test, truth = noisy[..., :256], noisy[::4, :, 256:], clean[::4, :, 256:]
@@ -147,16 +153,10 @@ def weak_supervision(data: Path, max_time: float) -> None:
         "noisy frames": other_frames,
         "none": None,
     }.items():
-        model = learner(max_time / 6).fit(train, y)
+        model = learner(MAX_TIME / 6).fit(train, y)
         print_row(name, *(psnrs(model.transform(X), truth).mean() for X in (test, holed)))
 
 
 if __name__ == "__main__":
     parts = (microscopes, cameras, cameras_bm3d, scanner, colour, volume, weak_supervision)
-    by_name = {part.__name__: part for part in parts}
-    command = parser(__doc__)
-    command.add_argument("--parts", nargs="+", choices=by_name, default=list(by_name))
-    command.add_argument("--max-time", type=float, default=120)
-    args = command.parse_args()
-    for name in args.parts:
-        by_name[name](args.data, args.max_time)
+    run_parts(__doc__, parts)

@@ -6,7 +6,7 @@ from pathlib import Path
 from unittest import mock
 
 import numpy as np
-from common import print_header, print_row, timed
+from common import print_header, print_row, scene, timed
 from skimage import data
 
 from sklearn_bilevel import (
@@ -35,30 +35,24 @@ def traced(function, *args) -> tuple[int, float]:
     return round(peak / 1e6), seconds
 
 
-def scene(side: int, ndim: int) -> np.ndarray:
-    base = data.camera() if ndim == 2 else 50 + 120 * data.binary_blobs(64, 0.2, 3, rng=0)
-    padding = (0, max(side - len(base), 0))
-    return np.pad(base.astype("f4"), padding, "symmetric")[(slice(side),) * ndim]
-
-
 def seam_error(model, image: np.ndarray) -> float:
     """Return the RMS difference from an untiled solve in the worst line or plane, in σ."""
     tiled = model.transform(image)
-    with mock.patch.object(tiling, "TILE_VALUES", image.size):
+    with mock.patch.object(tiling, "MIN_SIDE_MARGINS", image.size):
         squares = ((model.transform(image) - tiled) / LEVEL) ** 2
     by_axis = [np.moveaxis(squares, axis, 0) for axis in range(image.ndim)]
     return max(np.sqrt(s.reshape(len(s), -1).mean(axis=1).max()) for s in by_axis)
 
 
 def transforms(ndim: int, small: int, large: int, names: list[str]) -> None:
-    clean = [scene(512 if ndim == 2 else 64, ndim)]
+    clean = [scene((512, 512) if ndim == 2 else (64, 64, 64))]
     print_header(
         "model", "worst seam, σ", f"µs a pixel, side {small}", f"side {large}", "MB"
     )
     for name in names:
         model = MODELS[name](spatial_ndim=ndim, n_jobs=2, random_state=0)
         model.fit(add_noise(clean, LEVEL, 0), clean)
-        images = [add_noise(scene(side, ndim), LEVEL, 1) for side in (small, large)]
+        images = [add_noise(scene((side,) * ndim), LEVEL, 1) for side in (small, large)]
         seam = seam_error(model, images[0])
         (_, few), (memory, many) = (traced(model.transform, image) for image in images)
         rates = [1e6 * few / images[0].size, 1e6 * many / images[1].size]

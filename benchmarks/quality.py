@@ -2,9 +2,10 @@
 
 from pathlib import Path
 
-from common import load, parser, print_header, print_row, psnrs, timed
+from common import load, print_header, print_row, psnrs, run_parts, timed
 from skimage import data as samples
 from skimage.color import rgb2gray
+from sklearn.base import clone
 
 from sklearn_bilevel import (
     AnalysisOperatorLearner,
@@ -13,46 +14,42 @@ from sklearn_bilevel import (
     add_noise,
 )
 
-LEARNERS = {
-    "l1": lambda **params: AnalysisOperatorLearner(**params),
-    "log": lambda **params: AnalysisOperatorLearner(penalty="log", **params),
-    "synthesis": lambda **params: SynthesisDictionaryLearner(**params),
+MODELS = {
+    "log": AnalysisOperatorLearner(penalty="log"),
+    "ℓ1": AnalysisOperatorLearner(),
+    "synthesis": SynthesisDictionaryLearner(),
+    "TV": TVDenoiser(),
 }
+BEST_CONVEX = AnalysisOperatorLearner(64, filter_size=9, noise_model="sensor")
+LONG_STEPS = 4000
 
 
-def long_fits(data: Path, names: list[str], max_time: float) -> None:
+def long_fits(data: Path) -> None:
     clean, test = load(data / "train400"), load(data / "bsd68")
     noisy, noisy_test = add_noise(clean, 25, 0), add_noise(test, 25, 1)
-    models = {"tv": TVDenoiser()} | {n: LEARNERS[n](max_time=max_time) for n in names}
-    print_header("model", "PSNR", "fit, s", "steps", "transform, ms an image")
-    for name, model in models.items():
-        _, fit_time = timed(model.set_params(n_jobs=2, random_state=0).fit, noisy, clean)
-        restored, seconds = timed(model.transform, noisy_test)
-        psnr, each = psnrs(restored, test).mean(), round(1000 * seconds / len(test))
-        print_row(name, f"{psnr:.3f}", round(fit_time), model.n_iter_, each)
+    print_header("model", "PSNR", "fit, s")
+    for name, model in (MODELS | {"best convex": BEST_CONVEX}).items():
+        model = clone(model).set_params(max_iter=LONG_STEPS, random_state=0)
+        _, seconds = timed(model.fit, noisy, clean)
+        psnr = psnrs(model.transform(noisy_test), test).mean()
+        print_row(name, f"{psnr:.3f}", round(seconds))
 
 
-def default_fits(data: Path, names: list[str]) -> None:
+def default_fits(data: Path) -> None:
     clean = [samples.camera(), 255 * rgb2gray(samples.astronaut()), samples.brick()]
     test = load(data / "bsd68")
     noisy, noisy_test = add_noise(clean, 25, 0), add_noise(test, 25, 1)
     print_header("model", "PSNR from pairs", "fit, s", "from noisy alone", "fit, s")
-    for name, make in ({"tv": TVDenoiser} | {n: LEARNERS[n] for n in names}).items():
+    for name, kind in MODELS.items():
         cells = []
         for targets in (clean, None):
-            model, seconds = timed(make(random_state=0).fit, noisy, targets)
-            restored = model.set_params(n_jobs=2).transform(noisy_test)
+            model, seconds = timed(
+                clone(kind).set_params(random_state=0).fit, noisy, targets
+            )
+            restored = model.transform(noisy_test)
             cells += [psnrs(restored, test).mean(), round(seconds)]
         print_row(name, *cells)
 
 
 if __name__ == "__main__":
-    command = parser(__doc__)
-    command.add_argument("fit", choices=["long", "default"])
-    command.add_argument("--models", nargs="+", choices=LEARNERS, default=list(LEARNERS))
-    command.add_argument("--max-time", type=float, default=300)
-    args = command.parse_args()
-    if args.fit == "long":
-        long_fits(args.data, args.models, args.max_time)
-    else:
-        default_fits(args.data, args.models)
+    run_parts(__doc__, [long_fits, default_fits])

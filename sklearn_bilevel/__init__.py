@@ -9,7 +9,7 @@ from .estimators.synthesis import SynthesisDictionaryLearner
 from .estimators.tv import TVDenoiser
 from .noise.functions import add_noise, estimate_noise_level
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 
 __all__ = [
     "AnalysisOperatorLearner",

@@ -39,9 +39,8 @@ def run_tasks(
 ) -> Iterator[T]:
     """Yield ``function(*task)`` for ``count`` tasks, in order."""
     if count > 1 and _has_other_workers() and effective_n_jobs(n_jobs) > 1:
-        yield from Parallel(n_jobs, return_as="generator")(
-            starmap(delayed(function), tasks)
-        )
+        calls = starmap(delayed(function), tasks)
+        yield from Parallel(n_jobs, return_as="generator")(calls)
     elif count > 1 and (size := n_threads(n_jobs)) > 1:
         # joblib's own threads are polled every 10 ms, which is longer than many jobs.
         with ThreadPoolExecutor(size) as pool:

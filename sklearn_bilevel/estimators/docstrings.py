@@ -22,9 +22,9 @@ solver : {"auto", "adam", "lbfgs"}, default="auto"
     ``"lbfgs"`` is the paper's: each iteration solves all the images. ``"adam"`` takes a
     few random patches a step, learns much sooner, and is what ``"auto"`` chooses.
 learning_rate : float, pair of float or "auto", default="auto"
-    Adam's first step size, from which it falls to 0. ``"auto"`` is 0.02, or 0.004 when
-    continuing from a model. A pair goes linearly from one to the other, so that a long
-    schedule can be split between fits with ``warm_start``.
+    Adam's first step size, from which it falls to 0. ``"auto"`` is 0.02, or 0.015 for
+    a pretrained model and 0.004 with ``warm_start``. A pair goes linearly from one to the
+    other, so that a long schedule can be split between fits.
 batch_size : int or "auto", default="auto"
     Patches in a step of Adam, and so the threads that it can use. ``"auto"`` is 4, or up
     to 16 for tiny images.

@@ -85,10 +85,8 @@ class Fitter(Solver):
             data = TrainingSet(
                 noisy, targets, levels, profile, model, rng, self._batch_size
             )
-            peak = (
-                units.value_range((noisy if targets is None else targets)[:100])
-                / profile.level
-            )
+            scenes = noisy if targets is None else targets
+            peak = units.value_range(scenes[:100]) / profile.level
             model = self._learn(Parameters(model, learned), data, peak, started)
         self.n_iter_, self.sensor_ = len(self.loss_curve_), model.sensor
         self._keep(model)

@@ -19,7 +19,8 @@ from .files import PRETRAINED, read_pretrained
 MAX_FILTER_SIZE, MAX_COMPONENTS, MAX_SCALES = 31, 1024, 4
 MAX_TAPS = 8192  # of one filter, over all its channels
 MAX_COEFFICIENTS = 2**20  # of all filters
-CONTINUING_RATE = 0.004  # full-sized steps would undo what has been learned
+WARM_RATE = 0.004  # full-sized steps would undo what has been learned
+FINE_TUNING_RATE = 0.015  # but other noise has much to change
 
 
 class FilterLearner(BilevelDenoiser):
@@ -101,6 +102,12 @@ class FilterLearner(BilevelDenoiser):
             )
         return previous
 
+    def _usable_levels(self, profile: NoiseProfile) -> Array:
+        # A model that has seen only white noise takes coarser noise for detail, unless it
+        # is told the level that such noise has at low frequencies.
+        is_untuned = self._is_pretrained and not self._learns and self.sensor_ is None
+        return profile.levels * (profile.coarseness if is_untuned else 1)
+
     def _filter_sizes(self, n_scales: int) -> Shape:
         """Return the filters' depth, height and width."""
         sizes, ndim = self.filter_size, self._layout.spatial_ndim
@@ -169,7 +176,7 @@ class FilterLearner(BilevelDenoiser):
         if not isinstance(rate := self.learning_rate, str):
             options["learning_rate"] = tuple(rate) if np.ndim(rate) else rate
         elif self._resuming or self._is_pretrained:
-            options["learning_rate"] = CONTINUING_RATE
+            options["learning_rate"] = WARM_RATE if self._resuming else FINE_TUNING_RATE
         return options | {"deadline": started + (self.max_time or np.inf)}
 
     def _keep(self, model: Model) -> None:

@@ -38,9 +38,13 @@ class Solver(ImageReader, ABC):
         if self._estimates_levels:
             tasks = (([image],) for image in images)
             profiles = run_tasks(self._estimate_noise, tasks, len(images), self.n_jobs)
-            return np.array([profile.levels for profile in profiles])
+            return np.array(list(map(self._usable_levels, profiles)))
         level = self.noise_level_ if self.noise_level is None else float(self.noise_level)
         return np.tile(level * self.channel_scales_, (len(images), 1))
+
+    def _usable_levels(self, profile: NoiseProfile) -> Array:
+        """Return the levels that the model should be told, for this estimate."""
+        return profile.levels
 
     def _margin(self, model: Model, levels: Array) -> Array:
         """Return how far a tile's border is felt inside it, along each axis."""

@@ -27,6 +27,7 @@ class Evaluation(NamedTuple):
     loss: float
     gradient: Array
     mse: float
+    unconverged: float  # the share of the pixels whose solve ran out of iterations
 
 
 class _Term(NamedTuple):
@@ -35,7 +36,7 @@ class _Term(NamedTuple):
     loss: float
     mse: float
     gradients: Gradients
-    converged: Array
+    unconverged: float
     flops: float
 
 
@@ -54,23 +55,21 @@ class Objective:
     map: Callable[[Callable[[Pair], _Term], list[Pair]], Iterable[_Term]] = map
     deadline: float = np.inf
     flops: float = 0.0
-    n_solves: int = 0
-    n_unconverged: int = 0
 
     def __call__(self, theta: Array, pairs: list[Pair]) -> Evaluation:
         """Evaluate the pairs in parallel, and sum in a fixed order."""
         model = self.parameters.model(theta)
         n_values = sum(pair.target.size for pair in pairs)
-        loss = mse = 0.0
+        loss = mse = unconverged = 0.0
         gradients: Gradients = {}
         for term in self.map(partial(self._term, model, n_values), pairs):
             self.flops += term.flops
-            self.n_solves += len(term.converged)
-            self.n_unconverged += int(np.sum(~term.converged))
+            unconverged += term.unconverged
             loss, mse = loss + term.loss, mse + term.mse
             for name, gradient in term.gradients.items():
                 gradients[name] = gradients.get(name, 0) + gradient
-        return Evaluation(loss, self.parameters.pull_back(theta, gradients), mse)
+        by_theta = self.parameters.pull_back(theta, gradients)
+        return Evaluation(loss, by_theta, mse, unconverged)
 
     def _term(self, model: Model, n_values: int, pair: Pair) -> _Term:
         """Solve, solve the adjoint, and pull back."""
@@ -91,4 +90,5 @@ class Objective:
         per_pixel += 0 if model.guide is None else 6 * model.guide.size
         share = error.size / n_values
         means = (share * np.mean(mse**self.exponent), share * mse.mean())
-        return _Term(*means, gradients, solution.converged, per_pixel * error[:, 0].size)
+        unconverged = share * float(np.mean(~solution.converged))
+        return _Term(*means, gradients, unconverged, per_pixel * error[:, 0].size)

@@ -1,7 +1,7 @@
 """Adam's view of a network's matrices: along the principal axes of their gradients.
 
 A network's features are strongly correlated, which Adam's step for each coordinate cannot
-undo. In these axes it can (Vyas et al. 2024, "SOAP").
+undo. In these axes it can. The method is known as SOAP.
 """
 
 from collections.abc import Sequence

@@ -55,6 +55,7 @@ class Training:
             inner, adjoint = self.inner, Stopping(0.1, 25)
 
         curve: list[float] = []
+        unconverged: list[float] = []  # not counting the trials that a line search rejects
         with (
             serial_blas(),
             ThreadPoolExecutor(self.n_threads) as pool,
@@ -63,6 +64,7 @@ class Training:
 
             def report(evaluation: Evaluation, done: float) -> None:
                 curve.append(float(evaluation.mse - data.target_variance))
+                unconverged.append(evaluation.unconverged)
                 recent = np.mean(curve[-1 if self.solver == "lbfgs" else -100 :])
                 if self.verbose and recent > 0:
                     psnr = 10 * np.log10(self.peak**2 / recent)
@@ -82,8 +84,7 @@ class Training:
                     objective, data.random_batch, *budget, self.learning_rate, report
                 )
             bar.update(1 - bar.n)
-        unconverged = objective.n_unconverged / max(objective.n_solves, 1)
-        return Outcome(parameters.model(theta), curve, unconverged)
+        return Outcome(parameters.model(theta), curve, float(np.mean(unconverged or 0)))
 
     def _adam_budget(self, data: TrainingSet) -> tuple[int, float]:
         """Return the steps, and the floating-point operations, that Adam may take."""

@@ -32,6 +32,7 @@ class _Channel(NamedTuple):
     knots: Array
     spreads: Array = np.ones(N_KNOTS)
     is_correlated: bool = False
+    coarseness: float = 1.0
 
 
 class _Samples(NamedTuple):
@@ -83,9 +84,12 @@ def _estimate_together(images: Sequence[Array], assume_white: bool) -> NoiseProf
         _estimate_channel(tiles, assume_white)
         for tiles in zip(*survey(images), strict=True)
     ]
-    levels, knots, spreads, correlated = map(np.array, zip(*channels, strict=True))
+    levels, knots, spreads, correlated, coarseness = map(
+        np.array, zip(*channels, strict=True)
+    )
     is_white = not correlated.any() and np.all(spreads == 1)
-    return NoiseProfile(levels, knots, spreads, bool(is_white), bool(correlated.any()))
+    kind = (bool(is_white), bool(correlated.any()))
+    return NoiseProfile(levels, knots, spreads, *kind, coarseness=rms(coarseness))
 
 
 def _estimate_channel(tiles: Sequence[Array], assume_white: bool) -> _Channel:
@@ -102,7 +106,7 @@ def _estimate_channel(tiles: Sequence[Array], assume_white: bool) -> _Channel:
     if not assume_white:
         quads = _sample_blocks(tiles, 2 * BLOCK_SIZE, MAX_BLOCKS // 4)
         correlated = _measure_correlated((quads - offset) / scale)
-    samples = _measure_white(blocks) if correlated is None else correlated
+    samples, coarseness = correlated or (_measure_white(blocks), 1.0)
 
     level, spreads = np.sqrt(samples.flattest().variance.mean()), np.ones(N_KNOTS)
     if level < 1e-12:
@@ -111,7 +115,8 @@ def _estimate_channel(tiles: Sequence[Array], assume_white: bool) -> _Channel:
         level = np.sqrt(np.polyval(line, everywhere).clip(level**2 / 4).mean())
         spreads = np.sqrt(np.polyval(line, knots).clip(0)) / level
     spreads = spreads.clip(*SPREAD_LIMITS)
-    return _Channel(scale * level, offset + scale * knots, spreads, correlated is not None)
+    knots = offset + scale * knots
+    return _Channel(scale * level, knots, spreads, correlated is not None, coarseness)
 
 
 def _sample_blocks(tiles: Sequence[Array], size: int, limit: int) -> Array:
@@ -150,12 +155,13 @@ def _measure_white(blocks: Array) -> _Samples:
     return _Samples(blocks.mean(axis=(1, 2)), busyness, quiet.mean(axis=1))
 
 
-def _measure_correlated(quads: Array) -> _Samples | None:
+def _measure_correlated(quads: Array) -> tuple[_Samples, float] | None:
     """Measure blocks in full and judge them by their neighbours; None for white noise.
 
     Correlated noise has no weak components to be measured by. It shows as a spectrum that
     still falls at the highest frequencies, yet is not steep at the lowest as texture is.
-    Unlike fine texture, it is also no stronger where the scene is busier.
+    Unlike fine texture, it is also no stronger where the scene is busier. Its coarseness
+    is returned too.
     """
     if quads.shape[1:] != (2 * BLOCK_SIZE,) * 2 or len(quads) < 10 * MIN_BLOCKS:
         return None
@@ -178,7 +184,9 @@ def _measure_correlated(quads: Array) -> _Samples | None:
     is_falling = high**3 > 1.7 * highest * busier**2 and lowest * highest**2 < low * high**2
     if not (only_rounding or is_falling):
         return None
-    return _Samples(blocks.mean(axis=(1, 2)), busyness, blocks.var(axis=(1, 2), ddof=1))
+    samples = _Samples(blocks.mean(axis=(1, 2)), busyness, blocks.var(axis=(1, 2), ddof=1))
+    variance = np.median(samples.flattest().variance)
+    return samples, np.sqrt(lowest / variance) if lowest > variance > 0 else 1.0
 
 
 def _variance_by_brightness(samples: _Samples) -> Array | None:

@@ -22,6 +22,7 @@ class NoiseProfile(NamedTuple):
     is_white: bool  # the same at every pixel, and independent between them
     is_correlated: bool  # strongly, between neighbours
     varies: bool = False  # whether the images plainly differ in their levels
+    coarseness: float = 1.0  # its strength at low frequencies, over that of white noise
 
     @property
     def level(self) -> float:

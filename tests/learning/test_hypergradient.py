@@ -80,7 +80,7 @@ def test_every_coordinate_matches_finite_differences(kind, layout, instrument, r
     objective = Objective(parameters, exponent, tight, tight)
     theta = parameters.initial + 0.05 * rng.normal(size=parameters.initial.shape)
 
-    gradient = objective(theta, pairs).gradient
+    _, gradient, _, unconverged = objective(theta, pairs)
     directions = np.eye(len(theta))
     if model.guide is not None:  # too many to try one by one: mix each few at random
         parts = np.array_split(directions, 30)
@@ -89,6 +89,6 @@ def test_every_coordinate_matches_finite_differences(kind, layout, instrument, r
         (objective(theta + step, pairs).loss - objective(theta - step, pairs).loss) / 2e-5
         for step in 1e-5 * directions
     ]
-    assert objective.n_unconverged == 0
+    assert unconverged == 0
     assert np.abs(expected).max() > 1e-3
     assert_allclose(directions @ gradient, expected, rtol=1e-4, atol=1e-6)

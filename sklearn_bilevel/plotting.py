@@ -1,0 +1,176 @@
+"""Pictures of what was learned, and of what it does. These need matplotlib.
+
+Each function draws on ``ax`` if that is given, or else in a new figure.
+"""
+
+from collections.abc import Sequence
+from typing import Any
+
+import matplotlib.pyplot as plt
+import numpy as np
+from matplotlib.axes import Axes
+from scipy import ndimage
+from skimage.util import montage
+from sklearn.utils.validation import check_is_fitted
+
+from ._arrays import as_real_array
+from ._typing import Array
+from ._windows import read
+from .energy.penalties import evaluate
+from .estimators.base import BilevelDenoiser
+from .estimators.inputs import Layout
+from .estimators.synthesis import SynthesisDictionaryLearner
+
+__all__ = ["plot_comparison", "plot_filters", "plot_loss_curve", "plot_penalty"]
+
+
+def plot_filters(estimator: BilevelDenoiser, *, ax: Axes | None = None) -> Axes:
+    """Draw a mosaic of the filters or atoms, each scaled to its own range.
+
+    Three channels are shown as RGB. Other channels go one below another, and the slices
+    of a volume's filter side by side.
+
+    Parameters
+    ----------
+    estimator : estimator
+        A fitted estimator of this package.
+    ax : matplotlib.axes.Axes, optional
+        Where to draw.
+
+    Returns
+    -------
+    matplotlib.axes.Axes
+        The axes drawn on.
+    """
+    check_is_fitted(estimator)
+    filters = estimator._fitted_model().filters
+    filters = 0.45 + 0.45 * filters / np.abs(filters).max(axis=(1, 2, 3, 4), keepdims=True)
+    tiles = np.array([_picture(np.concatenate(own.swapaxes(0, 1), -1)) for own in filters])
+    columns = int(np.ceil(np.sqrt(1.3 * len(tiles) * tiles.shape[1] / tiles.shape[2])))
+    layout = {"grid_shape": (-(-len(tiles) // columns), columns), "padding_width": 1}
+    if tiles.ndim == 4:
+        mosaic = montage(tiles, fill=(1, 1, 1), channel_axis=-1, **layout)
+    else:
+        mosaic = montage(tiles, fill=1, **layout)
+    return _show(mosaic, ax or _new_axes())
+
+
+def plot_penalty(estimator: BilevelDenoiser, *, ax: Axes | None = None) -> Axes:
+    """Draw what each filter or group charges for a response, before any local weight.
+
+    For a synthesis model, it is the one penalty on the codes.
+
+    Parameters
+    ----------
+    estimator : estimator
+        A fitted estimator of this package.
+    ax : matplotlib.axes.Axes, optional
+        Where to draw.
+
+    Returns
+    -------
+    matplotlib.axes.Axes
+        The axes drawn on.
+    """
+    check_is_fitted(estimator)
+    model, z, ax = estimator._fitted_model(), np.linspace(-5, 5, 401), ax or _new_axes()
+    if isinstance(estimator, SynthesisDictionaryLearner):
+        ax.plot(z, np.abs(z) + model.smoothing * z**2 / 2)
+        ax.set(xlabel="code, in noise levels", ylabel="penalty")
+        return ax
+    squares = np.sum(model.filters**2, axis=(1, 2, 3, 4)).reshape(len(model.weights), -1)
+    responses = np.outer(z, np.sqrt(squares.mean(axis=1)))
+    values = model.weights * evaluate(model.penalty.value, responses, model.smoothing)
+    ax.plot(z, values - values[len(z) // 2], color="C0", alpha=0.5)
+    ax.set(xlabel="response of the unit-norm filter, in noise levels", ylabel="penalty")
+    return ax
+
+
+def plot_loss_curve(estimator: BilevelDenoiser, *, ax: Axes | None = None) -> Axes:
+    """Draw ``loss_curve_``; a long one with its running mean, as Adam's batches vary.
+
+    Parameters
+    ----------
+    estimator : estimator
+        A fitted estimator of this package.
+    ax : matplotlib.axes.Axes, optional
+        Where to draw.
+
+    Returns
+    -------
+    matplotlib.axes.Axes
+        The axes drawn on.
+    """
+    check_is_fitted(estimator)
+    if not (losses := estimator.loss_curve_):
+        raise ValueError("The estimator has no loss curve: its last fit learned nothing.")
+    steps, window, ax = np.arange(len(losses)) + 1, len(losses) // 15, ax or _new_axes()
+    if window > 1:
+        ax.plot(steps, losses, color="0.8", linewidth=0.5)
+    ax.plot(steps, ndimage.uniform_filter1d(losses, max(window, 1)))
+    ax.set(xlabel="iteration", ylabel="mean squared error / noise variance")
+    return ax
+
+
+def plot_comparison(
+    noisy: Any,
+    restored: Any,
+    *,
+    channel_axis: int | None = None,
+    ax: Sequence[Axes] | None = None,
+) -> Array:
+    """Draw the noisy image, the restored one, and what was removed, side by side.
+
+    A good residual looks like noise, and shows nothing of the scene.
+
+    Parameters
+    ----------
+    noisy, restored : array-like
+        One image each, in any units. Of a volume, the middle slice is shown.
+    channel_axis : int, optional
+        The axis that holds channels. Three are shown as RGB, and others in a column.
+    ax : sequence of three matplotlib.axes.Axes, optional
+        Where to draw.
+
+    Returns
+    -------
+    ndarray of matplotlib.axes.Axes
+        The three axes.
+    """
+    images = [as_real_array(noisy, "noisy"), as_real_array(restored, "restored")]
+    shape, ndim = images[0].shape, images[0].ndim - (channel_axis is not None)
+    if shape != images[1].shape or ndim not in (2, 3):
+        raise ValueError(
+            f"noisy and restored must be one image each; got {shape} and {images[1].shape}."
+        )
+    if channel_axis is None and ndim == 3 and shape[-1] in (3, 4):
+        raise ValueError(f"The shape {shape} looks like colour: set channel_axis=-1.")
+    volumes = map(Layout(None, channel_axis, ndim).to_internal, images)
+    before, after = (_picture(read(x[:, x.shape[1] // 2])) for x in volumes)
+
+    lowest, highest = np.percentile(after, [0.1, 99.9])
+    span, residual = highest - lowest or 1, before - after
+    panels = {
+        "noisy": (before - lowest) / span,
+        "restored": (after - lowest) / span,
+        "residual": 0.5 + residual / (6 * np.nanstd(residual) or 1),
+    }
+    if ax is None:
+        ax = plt.subplots(1, 3, figsize=(10, 3.6), layout="constrained")[1]
+    for own, (title, panel) in zip(ax, panels.items(), strict=True):
+        _show(panel, own).set_title(title)
+    return np.array(ax)
+
+
+def _new_axes() -> Axes:
+    return plt.subplots(layout="constrained")[1]
+
+
+def _picture(channels: Array) -> Array:
+    return np.moveaxis(channels, 0, -1) if len(channels) == 3 else np.concatenate(channels)
+
+
+def _show(picture: Array, ax: Axes) -> Axes:
+    ax.imshow(picture.clip(0, 1), cmap="gray", vmin=0, vmax=1)
+    ax.set_axis_off()
+    return ax

@@ -49,15 +49,15 @@ def evaluate(denoisers: dict, clean: list[np.ndarray]) -> dict:
     """Print the table, and return each image's PSNR at the last noise level."""
     noisy, scores = {level: add_noise(clean, level, 1) for level in TEST_LEVELS}, {}
     columns = [f"σ={level}" for level in TEST_LEVELS]
-    print_header("method", *columns, "images above analysis", "s an image")
+    print_header("method", *columns, "images above analysis")
     for name, denoise in denoisers.items():
         means = []
         for level in TEST_LEVELS:
-            restored, seconds = timed(denoise, noisy[level], level)
+            restored = denoise(noisy[level], level)
             scores[name] = psnrs(restored, clean)
             means.append(scores[name].mean())
         wins = np.sum(scores[name] > scores[ANALYSIS])
-        print_row(name, *means, wins, f"{seconds / len(clean):.3f}")
+        print_row(name, *means, wins)
     return scores
 
 

@@ -6,6 +6,7 @@ import sys
 import tempfile
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
+from copy import copy
 from functools import partial
 from pathlib import Path
 
@@ -28,17 +29,20 @@ from sklearn_bilevel.learning.objective import Objective
 from sklearn_bilevel.learning.observation import observe
 from sklearn_bilevel.learning.pairs import Pair
 from sklearn_bilevel.learning.parameters import Parameters, Plain
+from sklearn_bilevel.learning.training import ADAM_ADJOINT
 
 LEVEL, WEIGHT = 25, 18
 
 
 def distance(a: np.ndarray, b: np.ndarray) -> float:
-    return float(np.sqrt(np.mean((np.asarray(a) - b) ** 2)))
+    return float(np.sqrt(np.mean((np.asarray(a, float) - b) ** 2)))
 
 
 def most_iterations(error: Callable[[int], float], ours: float, n_iter: int = 10) -> int:
     """Return the most iterations found that still leave a peer no nearer than we are."""
     while (ratio := error(more := n_iter + 1 + n_iter // 20) / ours) > 1:
+        if more > 2000:
+            raise RuntimeError("The peer does not reach our accuracy.")
         leap = int(more * min(ratio**0.4, 2))
         n_iter = leap if leap > more and error(leap) > ours else more
     return n_iter
@@ -79,56 +83,63 @@ def pytorch(data: Path) -> None:
     photographs = load(data / "train400")
     model = AnalysisOperatorLearner(max_iter=600, n_jobs=2, random_state=0)
     model.fit(add_noise(photographs, LEVEL, 0), photographs)
-    filters, smoothing = model.components_, model.smoothing
     print_header("ℓ1, 48 of 7×7", "error", "ms", "PyTorch's iterations", "its ms", "ratio")
-
-    def compare(
-        name: str, ours: Callable, peer: Callable, exact: np.ndarray, unit: float
-    ) -> None:
-        error = distance(ours(), exact)
-        n_iter = most_iterations(lambda n: distance(peer(n), exact), error)
-        seconds, theirs = median_time(ours), median_time(peer, n_iter, repeats=3)
+    patches = np.array([x[60:108, 60:108] for x in photographs[:16]])
+    for name, (error, ours, n_iter, peer) in {
+        "hypergradient of 16 patches": _hypergradients(model, patches / LEVEL),
+        "transform of 481×321": _transforms(model, add_noise(scene((321, 481)), LEVEL, 0)),
+    }.items():
+        seconds, theirs = median_time(ours), median_time(peer, repeats=3)
         cells = [round(1000 * seconds), n_iter, round(1000 * theirs), theirs / seconds]
-        print_row(name, f"{error / unit:.2g}", *cells)
+        print_row(name, f"{error:.2g}", *cells)
 
-    clean = np.array([x[60:108, 60:108] for x in photographs[:16]])[:, None, None] / LEVEL
-    noisy = add_noise(clean, 1, 0)
-    start = Model(filters[:, None, None], np.ones(48), L1, smoothing)
+
+def _hypergradients(model: AnalysisOperatorLearner, clean: np.ndarray) -> tuple:
+    """Return our relative error at the tolerances of fit, and calls that match it."""
+    noisy, filters = add_noise(clean, 1, 0), model.components_
+    start = Model(filters[:, None, None], np.ones(len(filters)), L1, model.smoothing)
     parameters, pool = Parameters(start, {"filters": Plain()}), ThreadPoolExecutor(2)
 
-    def hypergradient(inner: Stopping, adjoint: Stopping) -> np.ndarray:
-        seen = [observe(f[None], np.ones(1)) for f in noisy]
+    def ours(
+        inner_tol: float = model.inner_tol, adjoint: tuple = ADAM_ADJOINT
+    ) -> np.ndarray:
+        seen = [observe(f[None, None, None], np.ones(1)) for f in noisy]
         pairs = [Pair(own, g - own.offsets) for own, g in zip(seen, clean, strict=True)]
-        objective = Objective(parameters, 1, inner, adjoint, pool.map)
-        return objective(parameters.initial, pairs).gradient
+        stops = (Stopping(inner_tol, 5000), Stopping(*adjoint))
+        return Objective(parameters, 1, *stops, pool.map)(
+            parameters.initial, pairs
+        ).gradient
 
-    exact = hypergradient(Stopping(1e-5, 5000), Stopping(1e-4, 5000))
-    peer = TorchModel(filters, smoothing, (48, 48))
-    tensors = [
-        torch.tensor(x[:, 0] - x.mean(), dtype=torch.float32) for x in (noisy, clean)
-    ]
-    tensors[1] += clean.mean() - noisy.mean()
-    compare(  # the tolerances of fit; the peer gets as many adjoint steps as we may take
-        "hypergradient of 16 patches of 48×48, relative error",
-        partial(hypergradient, Stopping(model.inner_tol, 5000), Stopping(0.1, 25)),
-        lambda n: peer.hypergradient(*tensors, n, 25).ravel(),
-        exact,
-        distance(exact, 0),
+    exact, peer = (
+        ours(1e-5, (1e-4, 5000)),
+        TorchModel(filters, model.smoothing, clean.shape[1:]),
+    )
+    f, g = (torch.tensor(x[:, None], dtype=torch.float32) for x in (noisy, clean))
+
+    def error(x: torch.Tensor, n_adjoint: int) -> float:
+        return distance(peer.hypergradient(x, g, n_adjoint).ravel(), exact)
+
+    # Each of the peer's solves is cut as short as if the other were exact: in its favour.
+    goal, solved = distance(ours(), exact), peer.solve(f, 600)
+    n_adjoint = most_iterations(partial(error, solved), goal)
+    n_inner = most_iterations(lambda n: error(peer.solve(f, n), 100), goal)
+    return (
+        goal / distance(exact, 0),
+        ours,
+        f"{n_inner} + {n_adjoint}",
+        lambda: peer.hypergradient(peer.solve(f, n_inner), g, n_adjoint),
     )
 
-    image = add_noise(scene((321, 481)), LEVEL, 0)
-    tight = model.inner_tol / 30
-    exact = AnalysisOperatorLearner(init=filters, max_iter=0, inner_tol=tight, n_jobs=2)
-    exact = exact.set_params(noise_level=model.noise_level_).fit([image]).transform(image)
-    peer = TorchModel(filters, smoothing, image.shape)
-    f = torch.tensor(image[None, None] / model.noise_level_, dtype=torch.float32)
-    compare(
-        "transform of 481×321, error in σ",
-        partial(model.transform, image),
-        lambda n: model.noise_level_ * peer.solve(f, n)[0, 0],
-        exact,
-        LEVEL,
-    )
+
+def _transforms(model: AnalysisOperatorLearner, image: np.ndarray) -> tuple:
+    """Return our default error in noise levels, and calls that match it."""
+    level = model.noise_level_
+    exact = copy(model).set_params(inner_tol=model.inner_tol / 30).transform(image) / level
+    error = distance(model.transform(image) / level, exact)
+    peer = TorchModel(model.components_, model.smoothing, image.shape)
+    f = torch.tensor(image[None, None] / level, dtype=torch.float32)
+    n_iter = most_iterations(lambda n: distance(peer.solve(f, n)[0, 0], exact), error)
+    return error, partial(model.transform, image), n_iter, partial(peer.solve, f, n_iter)
 
 
 def learning(data: Path) -> None:

@@ -45,11 +45,8 @@ class TorchModel:
             x, ahead = new, new + age / (age + 3) * (new - x)
         return x
 
-    def hypergradient(
-        self, f: torch.Tensor, clean: torch.Tensor, n_iter: int, n_adjoint: int
-    ):
-        """Differentiate the mean squared error by the filters, with conjugate gradients."""
-        x = self.solve(f, n_iter)
+    def hypergradient(self, x: torch.Tensor, clean: torch.Tensor, n_adjoint: int):
+        """Differentiate a solution's mean squared error by the filters, through CG."""
         z = self.analyze(x)
         curvature = self.smoothing**2 * (z * z + self.smoothing**2) ** -1.5
 

@@ -52,7 +52,7 @@ def rms(values: Array) -> float:
 
 def extremes(array: Array) -> tuple[float, float]:
     """Return the lowest and highest measured value; ``(inf, -inf)`` if there is none."""
-    options: dict[str, Any] = {"axis": None, "dtype": np.float64}
+    options: dict[str, Any] = {"axis": None, "dtype": result_dtype(array)}
     if np.ma.is_masked(array):
         array, options["where"] = np.ma.getdata(array), ~np.ma.getmaskarray(array)
     lowest = np.fmin.reduce(array, initial=np.inf, **options)

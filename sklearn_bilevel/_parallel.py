@@ -5,6 +5,7 @@ import threading
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager
+from functools import lru_cache
 from itertools import starmap
 from typing import Any, TypeVar
 
@@ -31,6 +32,12 @@ def n_threads(n_jobs: int | None) -> int:
     return min(ThreadingBackend().effective_n_jobs(n_jobs), int(share))
 
 
+@lru_cache(maxsize=2)
+def _pool(process: int, size: int) -> ThreadPoolExecutor:
+    """Return threads that are already running; a forked process needs its own."""
+    return ThreadPoolExecutor(size)
+
+
 def run_tasks(
     function: Callable[..., T],
     tasks: Iterable[tuple[Any, ...]],
@@ -43,8 +50,7 @@ def run_tasks(
         yield from Parallel(n_jobs, return_as="generator")(calls)
     elif count > 1 and (size := n_threads(n_jobs)) > 1:
         # joblib's own threads are polled every 10 ms, which is longer than many jobs.
-        with ThreadPoolExecutor(size) as pool:
-            yield from pool.map(lambda task: function(*task), tasks)
+        yield from _pool(os.getpid(), size).map(lambda task: function(*task), tasks)
     else:
         yield from starmap(function, tasks)
 

@@ -20,6 +20,7 @@ ADAM_STEPS = 2000
 # About half a minute of one core. Unlike seconds, operations are the same on every run.
 ADAM_FLOPS = 5e12
 ADAM_EPOCHS = 100  # more passes than these overfit small data
+ADAM_ADJOINT = Stopping(0.1, 25)
 
 
 class Outcome(NamedTuple):
@@ -52,7 +53,7 @@ class Training:
             inner = self.inner._replace(tol=self.inner.tol / 5)
             adjoint = Stopping(0.01, self.inner.max_iter)
         else:  # sampling noise hides coarse solves
-            inner, adjoint = self.inner, Stopping(0.1, 25)
+            inner, adjoint = self.inner, ADAM_ADJOINT
 
         curve: list[float] = []
         unconverged: list[float] = []  # not counting the trials that a line search rejects

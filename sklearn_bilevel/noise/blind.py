@@ -52,6 +52,18 @@ class _Samples(NamedTuple):
         quiet = np.count_nonzero(self.busyness <= self.variance[order[:few]].mean())
         return self.take(order[: max(few, quiet)])
 
+    def noise_variance(self, at_least: int = MIN_BLOCKS) -> float:
+        """Return the flattest blocks' variance, less what texture still adds to it."""
+        flat = self.flattest(at_least)
+        variance, excess = flat.variance.mean(), flat.busyness - flat.variance.mean()
+        if len(excess) < MIN_BLOCKS or excess.mean() <= 0 or not np.ptp(excess):
+            return float(variance)
+        # Follow the trend down to a block that is no busier than noise, within reason.
+        slope = np.clip(np.polyfit(excess, flat.variance, 1)[0], 0, 0.5)
+        quietest = flat.variance[: MIN_BLOCKS // 3].mean()
+        trend = variance - slope * excess.mean() / (1 - slope)
+        return float(max(trend, min(0.9 * quietest, variance)))
+
 
 def estimate_noise(images: Sequence[Array], assume_white: bool = False) -> NoiseProfile:
     """Describe the noise that images share."""
@@ -108,7 +120,7 @@ def _estimate_channel(tiles: Sequence[Array], assume_white: bool) -> _Channel:
         correlated = _measure_correlated((quads - offset) / scale)
     samples, coarseness = correlated or (_measure_white(blocks), 1.0)
 
-    level, spreads = np.sqrt(samples.flattest().variance.mean()), np.ones(N_KNOTS)
+    level, spreads = np.sqrt(samples.noise_variance()), np.ones(N_KNOTS)
     if level < 1e-12:
         level = 0.0
     elif not assume_white and (line := _variance_by_brightness(samples)) is not None:
@@ -194,8 +206,9 @@ def _variance_by_brightness(samples: _Samples) -> Array | None:
     if len(samples.brightness) < N_STRATA * MIN_BLOCKS:
         return None
     strata = np.array_split(np.argsort(samples.brightness, kind="stable"), N_STRATA)
-    flat = [samples.take(stratum).flattest(MIN_BLOCKS // 2) for stratum in strata]
-    means, _, variances = np.array([np.mean(part, axis=1) for part in flat]).T
+    parts = list(map(samples.take, strata))
+    means = np.array([part.flattest().brightness.mean() for part in parts])
+    variances = np.array([part.noise_variance() for part in parts])
     if not np.all(np.diff(means) > 0):
         return None
     first, second = np.triu_indices(N_STRATA, 1)
@@ -208,4 +221,4 @@ def _variance_by_brightness(samples: _Samples) -> Array | None:
     # With the line's shape known, all the strata together set its height.
     expected = np.polyval(line, samples.brightness).clip(variances.min())
     relative = _Samples(samples.brightness, *(values / expected for values in samples[1:]))
-    return line * relative.flattest(len(expected) // 8).variance.mean()
+    return line * relative.noise_variance(len(expected) // 8)

@@ -22,6 +22,11 @@ LEARNERS = {
     "guided": (sb.AnalysisOperatorLearner, {"penalty": "log", "guide_layers": 4}),
     "synthesis": (sb.SynthesisDictionaryLearner, {}),
 }
+SKIPPED = {  # inputs that a call does not take, or would spend minutes on
+    "`denoise`": ["45×70×83"],
+    "`bm3d`": ["4096²", "45×70×83"],
+    "`prox_tv`": ["4096²", "300×451×3", "45×70×83"],
+}
 
 
 def inputs() -> dict[str, tuple[np.ndarray, dict[str, Any]]]:
@@ -85,24 +90,12 @@ def functions(data: Path) -> None:
     if find_spec("prox_tv"):  # it builds only where LAPACKE's headers are
         import prox_tv
 
-        calls["`prox_tv`, anisotropic"] = lambda x, axis: prox_tv.tvgen(
-            x.astype(float),
-            *np.array([[18] * x.ndim, range(1, x.ndim + 1), [1] * x.ndim])[
-                :, : 2 if axis else None
-            ],
-            n_threads=2,
-        )
+        calls["`prox_tv`"] = lambda x, axis: prox_tv.tv1_2d(x.astype(float), 18)
     print_header("seconds", *cases)
     for name, call in calls.items():
-        is_planar, is_slow = (
-            name in ("`denoise`", "`bm3d`"),
-            "bm3d" in name or "prox" in name,
-        )
         cells = [
-            ""
-            if (is_planar and x.ndim == 3 and not axis) or (is_slow and x.size > 1e7)
-            else seconds(call, x, axis)
-            for x, axis in images
+            "" if case in SKIPPED.get(name, ()) else seconds(call, *image)
+            for case, image in zip(cases, images, strict=True)
         ]
         print_row(name, *cells)
 

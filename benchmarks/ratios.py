@@ -41,8 +41,6 @@ def distance(a: np.ndarray, b: np.ndarray) -> float:
 def most_iterations(error: Callable[[int], float], ours: float, n_iter: int = 10) -> int:
     """Return the most iterations found that still leave a peer no nearer than we are."""
     while (ratio := error(more := n_iter + 1 + n_iter // 20) / ours) > 1:
-        if more > 2000:
-            raise RuntimeError("The peer does not reach our accuracy.")
         leap = int(more * min(ratio**0.4, 2))
         n_iter = leap if leap > more and error(leap) > ours else more
     return n_iter
@@ -83,19 +81,21 @@ def pytorch(data: Path) -> None:
     photographs = load(data / "train400")
     model = AnalysisOperatorLearner(max_iter=600, n_jobs=2, random_state=0)
     model.fit(add_noise(photographs, LEVEL, 0), photographs)
-    print_header("ℓ1, 48 of 7×7", "error", "ms", "PyTorch's iterations", "its ms", "ratio")
+    print_header("ℓ1, 48 of 7×7", "error", "PyTorch's", "ms", "PyTorch's", "ratio")
     patches = np.array([x[60:108, 60:108] for x in photographs[:16]])
-    for name, (error, ours, n_iter, peer) in {
+    for name, (exact, unit, ours, peer) in {
         "hypergradient of 16 patches": _hypergradients(model, patches / LEVEL),
         "transform of 481×321": _transforms(model, add_noise(scene((321, 481)), LEVEL, 0)),
     }.items():
-        seconds, theirs = median_time(ours), median_time(peer, repeats=3)
-        cells = [round(1000 * seconds), n_iter, round(1000 * theirs), theirs / seconds]
-        print_row(name, f"{error:.2g}", *cells)
+        seconds, (result, theirs) = median_time(ours), timed(peer)  # the peer takes long
+        errors = [f"{distance(own, exact) / unit:.2g}" for own in (ours(), result)]
+        print_row(
+            name, *errors, round(1000 * seconds), round(1000 * theirs), theirs / seconds
+        )
 
 
 def _hypergradients(model: AnalysisOperatorLearner, clean: np.ndarray) -> tuple:
-    """Return our relative error at the tolerances of fit, and calls that match it."""
+    """Return the exact result, its size, and both calls at the tolerances of fit."""
     noisy, filters = add_noise(clean, 1, 0), model.components_
     start = Model(filters[:, None, None], np.ones(len(filters)), L1, model.smoothing)
     parameters, pool = Parameters(start, {"filters": Plain()}), ThreadPoolExecutor(2)
@@ -116,30 +116,24 @@ def _hypergradients(model: AnalysisOperatorLearner, clean: np.ndarray) -> tuple:
     )
     f, g = (torch.tensor(x[:, None], dtype=torch.float32) for x in (noisy, clean))
 
-    def error(x: torch.Tensor, n_adjoint: int) -> float:
-        return distance(peer.hypergradient(x, g, n_adjoint).ravel(), exact)
+    def theirs() -> torch.Tensor:
+        return peer.hypergradient(peer.solve(f, model.inner_tol), g, *ADAM_ADJOINT).ravel()
 
-    # Each of the peer's solves is cut as short as if the other were exact: in its favour.
-    goal, solved = distance(ours(), exact), peer.solve(f, 600)
-    n_adjoint = most_iterations(partial(error, solved), goal)
-    n_inner = most_iterations(lambda n: error(peer.solve(f, n), 100), goal)
-    return (
-        goal / distance(exact, 0),
-        ours,
-        f"{n_inner} + {n_adjoint}",
-        lambda: peer.hypergradient(peer.solve(f, n_inner), g, n_adjoint),
-    )
+    return exact, distance(exact, 0), ours, theirs
 
 
 def _transforms(model: AnalysisOperatorLearner, image: np.ndarray) -> tuple:
-    """Return our default error in noise levels, and calls that match it."""
-    level = model.noise_level_
-    exact = copy(model).set_params(inner_tol=model.inner_tol / 30).transform(image) / level
-    error = distance(model.transform(image) / level, exact)
+    """Return the exact result, the noise level, and both calls at the default tolerance."""
+    level, tol = model.noise_level_, model.inner_tol
+    exact = copy(model).set_params(inner_tol=tol / 30).transform(image)
     peer = TorchModel(model.components_, model.smoothing, image.shape)
     f = torch.tensor(image[None, None] / level, dtype=torch.float32)
-    n_iter = most_iterations(lambda n: distance(peer.solve(f, n)[0, 0], exact), error)
-    return error, partial(model.transform, image), n_iter, partial(peer.solve, f, n_iter)
+    return (
+        exact,
+        level,
+        partial(model.transform, image),
+        lambda: level * peer.solve(f, tol)[0, 0],
+    )
 
 
 def learning(data: Path) -> None:

@@ -35,17 +35,21 @@ class TorchModel:
     def slope(self, z: torch.Tensor) -> torch.Tensor:
         return z * (z * z).add_(self.smoothing**2).rsqrt_()
 
-    def solve(self, f: torch.Tensor, n_iter: int) -> torch.Tensor:
-        """Run accelerated gradient descent, with restarts."""
+    def solve(self, f: torch.Tensor, tol: float) -> torch.Tensor:
+        """Run accelerated gradient descent with restarts, to this RMS of the gradient."""
         x, ahead, age = f, f, 0
-        for _ in range(n_iter):
+        for _ in range(5000):
             gradient = ahead - f + self.synthesize(self.slope(self.analyze(ahead)))
+            if gradient.square().mean() < tol**2:
+                break
             new = ahead - gradient / self.lipschitz
             age = 0 if torch.sum(gradient * (new - x)) > 0 else age + 1
             x, ahead = new, new + age / (age + 3) * (new - x)
         return x
 
-    def hypergradient(self, x: torch.Tensor, clean: torch.Tensor, n_adjoint: int):
+    def hypergradient(
+        self, x: torch.Tensor, clean: torch.Tensor, tol: float, max_iter: int
+    ):
         """Differentiate a solution's mean squared error by the filters, through CG."""
         z = self.analyze(x)
         curvature = self.smoothing**2 * (z * z + self.smoothing**2) ** -1.5
@@ -55,7 +59,10 @@ class TorchModel:
 
         residual = direction = 2 * (clean - x) / x.numel()
         v, square = torch.zeros_like(x), dot(residual, residual)
-        for _ in range(n_adjoint):
+        goal = tol**2 * square.sum()
+        for _ in range(max_iter):
+            if square.sum() < goal:
+                break
             product = direction + self.synthesize(curvature * self.analyze(direction))
             step = square / dot(direction, product)
             v, residual = v + step * direction, residual - step * product

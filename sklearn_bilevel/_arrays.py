@@ -33,7 +33,8 @@ def as_real_array(data: Any, name: str) -> Array:
 def is_collection(data: Any) -> bool:
     """Tell a sequence of separate images from one array, or from nested lists of rows."""
     holds_objects = getattr(data, "dtype", None) == object and np.ndim(data) == 1  # noqa: E721
-    if not (isinstance(data, list | tuple) or holds_objects):
+    holds_files = hasattr(data, "load_func")  # scikit-image's ImageCollection
+    if not (isinstance(data, list | tuple) or holds_objects or holds_files):
         return False
     return len(data) > 0 and np.ndim(next(iter(data))) >= 2
 

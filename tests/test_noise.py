@@ -73,6 +73,13 @@ def test_padding_and_saturation_do_not_lower_the_estimate():
         assert estimate_noise_level(image) == pytest.approx(15, rel=0.05)
 
 
+@pytest.mark.parametrize("share", [0.05, 0.2, 0.5])
+def test_scattered_missing_pixels_do_not_hide_the_noise(share, rng):
+    noisy = add_noise(data.camera(), 15, random_state=0)
+    noisy[rng.random(noisy.shape) < share] = np.nan
+    assert estimate_noise_level(noisy) == pytest.approx(15, rel=0.15)
+
+
 @pytest.mark.parametrize("image", [np.ones((1, 1)), np.full((30, 30), 0.1)])
 def test_a_constant_image_has_no_noise(image):
     assert estimate_noise_level(image) == 0

@@ -139,9 +139,9 @@ def _read_collection(X: Any, layout: Layout, name: str) -> Batch:
 
     def gather(results: Iterable[Array]) -> Any:
         items = map(np.ascontiguousarray, chain.from_iterable(results))
-        if isinstance(X, list | tuple):
-            return tuple(items) if isinstance(X, tuple) else list(items)
-        return np.fromiter(items, object)
+        if hasattr(X, "dtype"):
+            return np.fromiter(items, object)
+        return tuple(items) if isinstance(X, tuple) else list(items)
 
     return Batch(images, layout, gather)
 

@@ -105,7 +105,12 @@ def _estimate_together(images: Sequence[Array], assume_white: bool) -> NoiseProf
 
 
 def _estimate_channel(tiles: Sequence[Array], assume_white: bool) -> _Channel:
-    blocks = _sample_blocks(tiles, BLOCK_SIZE, MAX_BLOCKS)
+    for size in (BLOCK_SIZE, 5, 4, 3, 2):  # scattered holes leave only small blocks whole
+        blocks = _sample_blocks(tiles, size, MAX_BLOCKS)
+        if len(blocks) >= N_STRATA * MIN_BLOCKS or not any(
+            np.isnan(t).any() for t in tiles
+        ):
+            break
     blocks = blocks[np.ptp(blocks, axis=(1, 2)) > 0]
     if not len(blocks):
         return _Channel(0.0, np.zeros(N_KNOTS))

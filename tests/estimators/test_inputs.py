@@ -5,6 +5,7 @@ import pandas as pd
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from skimage import data
+from skimage.io import ImageCollection
 from sklearn.exceptions import ConvergenceWarning
 
 from sklearn_bilevel import AnalysisOperatorLearner, TVDenoiser, add_noise
@@ -98,6 +99,16 @@ def test_tiny_images(make, model, shape, rng):
 def test_a_constant_image_stays_as_it_is(make, noise_level):
     flat = np.full((2, 40, 40), 7.25)
     assert_allclose(make(noise_level=noise_level).fit_transform(flat), flat)
+
+
+def test_a_folder_of_images_of_any_sizes_is_read_like_a_list(noisy, tmp_path):
+    images = [noisy[0], noisy[1, :30]]
+    for index, image in enumerate(images):
+        np.save(tmp_path / str(index), image)
+    folder = ImageCollection(str(tmp_path / "*.npy"), load_func=np.load)
+    restored = TVDenoiser(10).fit_transform(folder)
+    assert isinstance(restored, list)
+    assert all(map(np.array_equal, restored, TVDenoiser(10).fit_transform(images)))
 
 
 def test_containers_come_back_as_they_went_in(model, noisy):

@@ -1,6 +1,7 @@
 import numpy as np
 import pytest
 from skimage import data
+from sklearn.utils import check_random_state
 
 from sklearn_bilevel import (
     AnalysisOperatorLearner,
@@ -26,6 +27,12 @@ def make(request):
     """Build each kind of estimator in turn, small enough to fit at once."""
     kind, defaults = ESTIMATORS[request.param]
     return lambda **params: kind(**defaults | {"random_state": 0} | params)
+
+
+@pytest.fixture(autouse=True)
+def seeded():
+    """Make every test repeatable: ``random_state=None`` draws from this generator."""
+    check_random_state(None).seed(0)
 
 
 @pytest.fixture

@@ -36,10 +36,13 @@ def test_plots_draw_on_the_given_axes_or_new_ones(plot, make, noisy, clean):
 )
 def test_the_mosaic_starts_with_the_first_filter(shape, layout, tile, rng):
     model = AnalysisOperatorLearner(5, filter_size=3, init="random", max_iter=0, **layout)
+    model.set_params(random_state=0)
     first = tile(model.fit([rng.normal(size=shape)]).components_[0])
     mosaic = plotting.plot_filters(model).images[0].get_array()
     expected = 0.45 + 0.45 * first / np.abs(first).max()
-    assert_allclose(mosaic[1 : 1 + len(first), 1 : 1 + first.shape[1]], expected)
+    assert_allclose(
+        mosaic[1 : 1 + len(first), 1 : 1 + first.shape[1]], expected, atol=1e-12
+    )
 
 
 def test_the_log_penalty_is_drawn_with_its_weight_and_norm(noisy, clean):

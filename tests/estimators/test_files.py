@@ -9,7 +9,7 @@ from sklearn.exceptions import NotFittedError
 
 from sklearn_bilevel import AnalysisOperatorLearner, TVDenoiser, load
 
-FIXTURES = Path(__file__).parent / "saved"
+FIXTURES = Path(__file__).parents[1] / "storage" / "saved"
 
 
 @pytest.fixture

@@ -15,7 +15,7 @@ from sklearn_bilevel import (
     TVDenoiser,
     add_noise,
 )
-from sklearn_bilevel.estimators import tiling
+from sklearn_bilevel.images import tiles
 
 LEVEL = 25
 MODELS = {
@@ -38,7 +38,7 @@ def traced(function, *args) -> tuple[int, float]:
 def seam_error(model, image: np.ndarray) -> float:
     """Return the RMS difference from an untiled solve in the worst line or plane, in σ."""
     tiled = model.transform(image)
-    with mock.patch.object(tiling, "MIN_SIDE_MARGINS", image.size):
+    with mock.patch.object(tiles, "MIN_SIDE_MARGINS", image.size):
         squares = ((model.transform(image) - tiled) / LEVEL) ** 2
     by_axis = [np.moveaxis(squares, axis, 0) for axis in range(image.ndim)]
     return max(np.sqrt(s.reshape(len(s), -1).mean(axis=1).max()) for s in by_axis)

@@ -5,31 +5,21 @@ import subprocess
 import sys
 import tempfile
 from collections.abc import Callable
-from concurrent.futures import ThreadPoolExecutor
-from copy import copy
 from functools import partial
 from pathlib import Path
 
 import bm3d
 import numpy as np
-import torch
 from common import digits, load, median_time, print_header, print_row, psnrs, scene, timed
 from skimage import data as samples
 from skimage.restoration import denoise_tv_chambolle
 from threadpoolctl import threadpool_info, threadpool_limits
-from torch_peer import TorchModel
 
 from sklearn_bilevel import AnalysisOperatorLearner, TVDenoiser, add_noise, load_pretrained
-from sklearn_bilevel.energy import derivatives
-from sklearn_bilevel.energy.energy import Energy, Linearization
-from sklearn_bilevel.energy.penalties import L1
-from sklearn_bilevel.energy.solvers import Stopping
-from sklearn_bilevel.learning.models import Model
-from sklearn_bilevel.learning.objective import Objective
-from sklearn_bilevel.learning.observation import observe
-from sklearn_bilevel.learning.pairs import Pair
-from sklearn_bilevel.learning.parameters import Parameters, Plain
-from sklearn_bilevel.learning.training import ADAM_ADJOINT
+from sklearn_bilevel.kernels.compilation import kernel
+from sklearn_bilevel.kernels.energy import gradient, hessian_product
+from sklearn_bilevel.model.energy import Energy, Linearization
+from sklearn_bilevel.model.penalties import L1
 
 LEVEL, WEIGHT = 25, 18
 
@@ -51,8 +41,9 @@ def kernels(data: Path) -> None:
     matrix = rng.random((2048, 2048), np.float32)
     with threadpool_limits(1):
         peak = 2 * 2048**3 / median_time(np.matmul, matrix, matrix)
-    kernel = {pool.get("architecture") for pool in threadpool_info()} - {None}
-    print(f"\nfloat32 matrix product, one thread: {peak / 1e9:.0f} GFLOP/s with {kernel}")
+    by_gradient, by_product = kernel(gradient), kernel(hessian_product)
+    blas = {pool.get("architecture") for pool in threadpool_info()} - {None}
+    print(f"\nfloat32 matrix product, one thread: {peak / 1e9:.0f} GFLOP/s with {blas}")
     print_header("filters", "image", "gradient", "Hessian product")
     for size in (7, 9):
         energy = Energy(
@@ -62,78 +53,12 @@ def kernels(data: Path) -> None:
             x = rng.standard_normal((1, 1, 1, *shape), np.float32)
             hessian, v, out = Linearization(energy, x), x.ravel(), np.empty_like(x).ravel()
             calls = [
-                (derivatives.gradient, hessian.compiled, 0, v, v, out[:0], out),
-                (
-                    derivatives.hessian_product,
-                    hessian.compiled,
-                    hessian.curvature,
-                    0,
-                    v,
-                    out,
-                ),
+                (by_gradient, hessian.compiled, 0, v, v, out[:0], out),
+                (by_product, hessian.compiled, hessian.curvature, 0, v, out),
             ]
             work = 4 * energy.filters.size * x.size / peak
             shares = [f"{work / median_time(*call, repeats=21):.0%}" for call in calls]
             print_row(f"48 of {size}×{size}", "×".join(map(str, shape)), *shares)
-
-
-def pytorch(data: Path) -> None:
-    photographs = load(data / "train400")
-    model = AnalysisOperatorLearner(max_iter=600, n_jobs=2, random_state=0)
-    model.fit(add_noise(photographs, LEVEL, 0), photographs)
-    print_header("ℓ1, 48 of 7×7", "error", "PyTorch's", "ms", "PyTorch's", "ratio")
-    patches = np.array([x[60:108, 60:108] for x in photographs[:16]])
-    for name, (exact, unit, ours, peer) in {
-        "hypergradient of 16 patches": _hypergradients(model, patches / LEVEL),
-        "transform of 481×321": _transforms(model, add_noise(scene((321, 481)), LEVEL, 0)),
-    }.items():
-        seconds, (result, theirs) = median_time(ours), timed(peer)  # the peer takes long
-        errors = [f"{distance(own, exact) / unit:.2g}" for own in (ours(), result)]
-        print_row(
-            name, *errors, round(1000 * seconds), round(1000 * theirs), theirs / seconds
-        )
-
-
-def _hypergradients(model: AnalysisOperatorLearner, clean: np.ndarray) -> tuple:
-    """Return the exact result, its size, and both calls at the tolerances of fit."""
-    noisy, filters = add_noise(clean, 1, 0), model.components_
-    start = Model(filters[:, None, None], np.ones(len(filters)), L1, model.smoothing)
-    parameters, pool = Parameters(start, {"filters": Plain()}), ThreadPoolExecutor(2)
-
-    def ours(
-        inner_tol: float = model.inner_tol, adjoint: tuple = ADAM_ADJOINT
-    ) -> np.ndarray:
-        seen = [observe(f[None, None, None], np.ones(1)) for f in noisy]
-        pairs = [Pair(own, g - own.offsets) for own, g in zip(seen, clean, strict=True)]
-        stops = (Stopping(inner_tol, 5000), Stopping(*adjoint))
-        return Objective(parameters, 1, *stops, pool.map)(
-            parameters.initial, pairs
-        ).gradient
-
-    exact, peer = (
-        ours(1e-5, (1e-4, 5000)),
-        TorchModel(filters, model.smoothing, clean.shape[1:]),
-    )
-    f, g = (torch.tensor(x[:, None], dtype=torch.float32) for x in (noisy, clean))
-
-    def theirs() -> torch.Tensor:
-        return peer.hypergradient(peer.solve(f, model.inner_tol), g, *ADAM_ADJOINT).ravel()
-
-    return exact, distance(exact, 0), ours, theirs
-
-
-def _transforms(model: AnalysisOperatorLearner, image: np.ndarray) -> tuple:
-    """Return the exact result, the noise level, and both calls at the default tolerance."""
-    level, tol = model.noise_level_, model.inner_tol
-    exact = copy(model).set_params(inner_tol=tol / 30).transform(image)
-    peer = TorchModel(model.components_, model.smoothing, image.shape)
-    f = torch.tensor(image[None, None] / level, dtype=torch.float32)
-    return (
-        exact,
-        level,
-        partial(model.transform, image),
-        lambda: level * peer.solve(f, tol)[0, 0],
-    )
 
 
 def learning(data: Path) -> None:
@@ -226,4 +151,4 @@ def start_up(data: Path) -> None:
             print_row(name, timed(run)[1], median_time(run, repeats=5))
 
 
-RATIOS = [kernels, pytorch, learning, total_variation, scaling, start_up]
+RATIOS = [kernels, learning, total_variation, scaling, start_up]

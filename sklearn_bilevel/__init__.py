@@ -1,15 +1,15 @@
 """Image denoisers learned by bi-level optimisation, as scikit-learn estimators."""
 
-from .energy.penalties import Penalty
 from .estimators.analysis import AnalysisOperatorLearner
-from .estimators.loading import load
-from .estimators.penalty_check import check_penalty
-from .estimators.pretrained import denoise, load_pretrained
+from .estimators.loading import load, load_pretrained
 from .estimators.synthesis import SynthesisDictionaryLearner
 from .estimators.tv import TVDenoiser
+from .model.penalties import Penalty
+from .model.penalty_check import check_penalty
 from .noise.functions import add_noise, estimate_noise_level
+from .pretrained.one_line import denoise
 
-__version__ = "0.2.0"
+__version__ = "0.3.0"
 
 __all__ = [
     "AnalysisOperatorLearner",

@@ -1,10 +1,12 @@
-"""Checks of parameters, with errors that name the parameter and what it may be."""
+"""Checks of parameters and fields, with errors that name the value and what it may be."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 from numbers import Integral, Real
 from typing import Any
 
 import numpy as np
+
+from ._typing import Array
 
 
 def check_number(
@@ -35,3 +37,24 @@ def check_choice(name: str, value: Any, choices: Collection[Any]) -> None:
     if not isinstance(value, str | Integral | None) or value not in choices:
         allowed = ", ".join(map(repr, choices))
         raise ValueError(f"{name} must be one of {allowed}; got {value!r}.")
+
+
+def set_array(owner: Any, name: str, shape: Sequence[int | None]) -> Array:
+    """Check a frozen record's array, and replace it by a copy that cannot be changed.
+
+    None in ``shape`` stands for any length but 0.
+    """
+    array = np.array(getattr(owner, name), order="C")
+    label = f"{type(owner).__name__}.{name}"
+    fits = array.ndim == len(shape) and all(
+        found > 0 if wanted is None else found == wanted
+        for found, wanted in zip(array.shape, shape, strict=False)
+    )
+    if not fits:
+        wanted = ", ".join("any" if size is None else str(size) for size in shape)
+        raise ValueError(f"{label} has shape {array.shape}, where ({wanted}) is needed.")
+    if array.dtype.kind not in "iuf" or not np.isfinite(array).all():
+        raise ValueError(f"{label} must hold finite real numbers.")
+    array.flags.writeable = False
+    object.__setattr__(owner, name, array)
+    return array

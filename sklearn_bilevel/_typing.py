@@ -6,3 +6,4 @@ from numpy.typing import NDArray
 
 Array = NDArray[Any]
 Shape = tuple[int, ...]
+Gradients = dict[str, Array]  # by the path of a model's field, such as "sensor.shifts"

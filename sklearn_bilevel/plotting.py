@@ -13,15 +13,23 @@ from scipy import ndimage
 from skimage.util import montage
 from sklearn.utils.validation import check_is_fitted
 
-from ._arrays import as_real_array
 from ._typing import Array
-from ._windows import read
-from .energy.penalties import evaluate
 from .estimators.base import BilevelDenoiser
-from .estimators.inputs import Layout
-from .estimators.synthesis import SynthesisDictionaryLearner
+from .images.arrays import as_real_array
+from .images.containers import Layout
+from .images.windows import read
+from .model.analysis import AnalysisPrior
+from .model.penalties import L1
+from .model.synthesis import SynthesisPrior
 
 __all__ = ["plot_comparison", "plot_filters", "plot_loss_curve", "plot_penalty"]
+
+MID_GREY = 0.45  # a filter's 0; its largest tap stays darker than the white between them
+MOSAIC_ASPECT = 1.3  # width over height, as that of a figure
+RESPONSES = np.linspace(-5, 5, 401)  # in noise levels
+CURVE_WINDOWS = 15  # a loss curve's running mean spans one of so many parts
+SHOWN_PERCENTILES = (0.1, 99.9)  # of the restored image, as black and white
+SHOWN_DEVIATIONS = 6  # of the residual, from black to white
 
 
 def plot_filters(estimator: BilevelDenoiser, *, ax: Axes | None = None) -> Axes:
@@ -43,10 +51,14 @@ def plot_filters(estimator: BilevelDenoiser, *, ax: Axes | None = None) -> Axes:
         The axes drawn on.
     """
     check_is_fitted(estimator)
-    filters = estimator._fitted_model().filters
-    filters = 0.45 + 0.45 * filters / np.abs(filters).max(axis=(1, 2, 3, 4), keepdims=True)
+    filters = estimator.model_.prior.filters
+    filters = MID_GREY * (
+        1 + filters / np.abs(filters).max(axis=(1, 2, 3, 4), keepdims=True)
+    )
     tiles = np.array([_picture(np.concatenate(own.swapaxes(0, 1), -1)) for own in filters])
-    columns = int(np.ceil(np.sqrt(1.3 * len(tiles) * tiles.shape[1] / tiles.shape[2])))
+    columns = int(
+        np.ceil(np.sqrt(MOSAIC_ASPECT * len(tiles) * tiles.shape[1] / tiles.shape[2]))
+    )
     layout = {"grid_shape": (-(-len(tiles) // columns), columns), "padding_width": 1}
     if tiles.ndim == 4:
         mosaic = montage(tiles, fill=(1, 1, 1), channel_axis=-1, **layout)
@@ -73,14 +85,18 @@ def plot_penalty(estimator: BilevelDenoiser, *, ax: Axes | None = None) -> Axes:
         The axes drawn on.
     """
     check_is_fitted(estimator)
-    model, z, ax = estimator._fitted_model(), np.linspace(-5, 5, 401), ax or _new_axes()
-    if isinstance(estimator, SynthesisDictionaryLearner):
-        ax.plot(z, np.abs(z) + model.smoothing * z**2 / 2)
+    prior, z, ax = estimator.model_.prior, RESPONSES, ax or _new_axes()
+    if isinstance(prior, SynthesisPrior):
+        ax.plot(z, np.abs(z) + prior.smoothing * z**2 / 2)
         ax.set(xlabel="code, in noise levels", ylabel="penalty")
         return ax
-    squares = np.sum(model.filters**2, axis=(1, 2, 3, 4)).reshape(len(model.weights), -1)
+    if isinstance(prior, AnalysisPrior):
+        weights, penalty = prior.weights, prior.penalty
+    else:
+        weights, penalty = np.array([prior.relative_weight]), L1
+    squares = np.sum(prior.filters**2, axis=(1, 2, 3, 4)).reshape(len(weights), -1)
     responses = np.outer(z, np.sqrt(squares.mean(axis=1)))
-    values = model.weights * evaluate(model.penalty.value, responses, model.smoothing)
+    values = weights * penalty.evaluate("value", responses, prior.smoothing)
     ax.plot(z, values - values[len(z) // 2], color="C0", alpha=0.5)
     ax.set(xlabel="response of the unit-norm filter, in noise levels", ylabel="penalty")
     return ax
@@ -104,7 +120,11 @@ def plot_loss_curve(estimator: BilevelDenoiser, *, ax: Axes | None = None) -> Ax
     check_is_fitted(estimator)
     if not (losses := estimator.loss_curve_):
         raise ValueError("The estimator has no loss curve: its last fit learned nothing.")
-    steps, window, ax = np.arange(len(losses)) + 1, len(losses) // 15, ax or _new_axes()
+    steps, window, ax = (
+        np.arange(len(losses)) + 1,
+        len(losses) // CURVE_WINDOWS,
+        ax or _new_axes(),
+    )
     if window > 1:
         ax.plot(steps, losses, color="0.8", linewidth=0.5)
     ax.plot(steps, ndimage.uniform_filter1d(losses, max(window, 1)))
@@ -148,12 +168,12 @@ def plot_comparison(
     volumes = map(Layout(None, channel_axis, ndim).to_internal, images)
     before, after = (_picture(read(x[:, x.shape[1] // 2])) for x in volumes)
 
-    lowest, highest = np.percentile(after, [0.1, 99.9])
+    lowest, highest = np.percentile(after, SHOWN_PERCENTILES)
     span, residual = highest - lowest or 1, before - after
     panels = {
         "noisy": (before - lowest) / span,
         "restored": (after - lowest) / span,
-        "residual": 0.5 + residual / (6 * np.nanstd(residual) or 1),
+        "residual": 0.5 + residual / (SHOWN_DEVIATIONS * np.nanstd(residual) or 1),
     }
     if ax is None:
         ax = plt.subplots(1, 3, figsize=(10, 3.6), layout="constrained")[1]

@@ -13,7 +13,8 @@ from sklearn_bilevel import (
 SMALL = {"n_components": 8, "filter_size": 3, "max_iter": 15}
 GUIDED = {"penalty": "log", "group_size": 2, "guide_layers": 2, "guide_width": 8}
 ESTIMATORS = {
-    "l1": (AnalysisOperatorLearner, SMALL),
+    # So few filters have large norms, and need more smoothing to be as quick to solve.
+    "l1": (AnalysisOperatorLearner, SMALL | {"smoothing": 0.003}),
     "log": (AnalysisOperatorLearner, SMALL | {"penalty": "log"}),
     "guided": (AnalysisOperatorLearner, SMALL | GUIDED),
     "synthesis": (SynthesisDictionaryLearner, SMALL),

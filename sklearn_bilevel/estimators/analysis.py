@@ -1,26 +1,34 @@
 """The analysis model: an image's filter responses are sparse."""
 
+from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import numpy as np
 
 from .._checks import check_choice, check_number
-from .._typing import Shape
-from ..energy.penalties import L1, LOG, Penalty
-from ..learning.basis import initial_guide
-from ..learning.models import Model
-from ..learning.parameters import GUIDE_COORDINATES, Coordinates, Logarithm, ZeroMeanFilters
+from .._typing import Array, Shape
+from ..images.containers import Layout
+from ..learning.fitting import Plan
+from ..learning.starts import GUIDE_FILTER_SIZES, initial_guide, usual_share
+from ..model.analysis import AnalysisPrior
+from ..model.model import Model, with_fields
+from ..model.penalties import L1, PENALTIES, FixedPenalty, Penalty
+from ..model.penalty_check import check_penalty
 from ..noise.profile import NoiseProfile
+from ..pretrained.registry import ANALYSIS_MODELS
+from . import filters
+from .attributes import as_components, as_filters, model_field
+from .base import BilevelDenoiser
 from .docstrings import with_shared_docs
-from .learner import FilterLearner
-from .penalty_check import check_penalty
+from .filters import given
 
-PENALTIES: dict[str, Penalty] = {"l1": L1, "log": LOG}
+GUIDE_WIDTH = 32  # wider ones learn too slowly for a fit of minutes
 MAX_GUIDE_LAYERS, MAX_GUIDE_WIDTH = 32, 128
 
 
 @with_shared_docs
-class AnalysisOperatorLearner(FilterLearner):
+class AnalysisOperatorLearner(BilevelDenoiser):
     """Denoise with learned filters, whose responses to a clean image are sparse.
 
     In units of the noise level, the restored image minimises
@@ -29,22 +37,22 @@ class AnalysisOperatorLearner(FilterLearner):
 
     Parameters
     ----------
-    penalty : {"l1", "log"} or Penalty, default="l1"
+    penalty : {"auto", "l1", "log"} or Penalty, default="auto"
         ``"l1"`` is the paper's convex ``φ(z) = √(z² + ε²)``, with ``w = 1``. ``"log"`` is
         ``φ(z) = log(1 + z²)`` with learned weights; it denoises better. A `Penalty` of
-        your own has learned weights too.
+        your own has learned weights too. ``"auto"`` is ``"l1"``.
     smoothing : float, default=1e-4
         The ``ε`` of ``"l1"``, in units of the noise level; ``"log"`` has none. The
         filters' norms are near 0.03, so it must be well below that to keep edges.
-    group_size : int, default=1
-        With more, ``φ`` acts on the joint length of that many consecutive filters'
-        responses. It must divide ``n_components``.
-    guide_layers : int, default=0
+    group_size : int or "auto", default="auto"
+        ``φ`` acts on the joint length of this many consecutive filters' responses. It
+        must divide ``n_components``. ``"auto"`` is 1.
+    guide_layers : int or "auto", default="auto"
         With 0, ``λ = 1``. Otherwise a small learned network, with this many 3×3 layers,
         sets the local weights ``λ_i`` between 0 and 1 from the noisy image. With
-        ``penalty="log"``, 4 layers gain about 0.3 dB on photographs.
-    guide_width : int, default=32
-        The features in each of those layers; multiples of 8 are fastest.
+        ``penalty="log"``, 4 layers gain about 0.3 dB on photographs. ``"auto"`` is 0.
+    guide_width : int or "auto", default="auto"
+        The features in each of those layers; multiples of 8 are fastest. ``"auto"`` is 32.
     %(filter_parameters)s
     %(common_parameters)s
 
@@ -52,7 +60,8 @@ class AnalysisOperatorLearner(FilterLearner):
     ----------
     components_ : ndarray of shape (n_components, filter_size, filter_size)
         The filters ``A_i``, which are correlated with the image. Each has the axes of an
-        image, so colour and volumes add theirs.
+        image, so colour and volumes add theirs. Other filters can be assigned, and each
+        one's mean is then removed.
     penalty_weights_ : ndarray of shape (n_components // group_size,)
         The weights ``w_i``.
     guide_ : object or None
@@ -74,15 +83,19 @@ class AnalysisOperatorLearner(FilterLearner):
     True
     """
 
+    penalty_weights_ = model_field("prior.weights")
+    guide_ = model_field("prior.guide")
+    n_scales_ = model_field("prior.n_scales")
+
     def __init__(
         self,
-        n_components: int = 48,
+        n_components: int | str = "auto",
         *,
-        penalty: str | Penalty = "l1",
+        penalty: str | Penalty = "auto",
         smoothing: float = 1e-4,
-        group_size: int = 1,
-        guide_layers: int = 0,
-        guide_width: int = 32,
+        group_size: int | str = "auto",
+        guide_layers: int | str = "auto",
+        guide_width: int | str = "auto",
         filter_size: int | Shape | str = "auto",
         n_scales: int | str = "auto",
         init: Any = "dct",
@@ -131,83 +144,101 @@ class AnalysisOperatorLearner(FilterLearner):
         self.verbose = verbose
         self.random_state = random_state
 
-    def _check_params(self) -> None:
-        super()._check_params()
-        if not isinstance(self.penalty, Penalty):
-            check_choice("penalty", self.penalty, PENALTIES)
-        check_number("group_size", self.group_size, integer=True)
-        if self.n_components % self.group_size:
-            raise ValueError(f"group_size={self.group_size} must divide n_components.")
-        layers, width = self.guide_layers, self.guide_width
-        check_number(
-            "guide_layers", layers, integer=True, allow_zero=True, limit=MAX_GUIDE_LAYERS
-        )
-        check_number("guide_width", width, integer=True, limit=MAX_GUIDE_WIDTH)
+    @property
+    def components_(self) -> Array:
+        return as_components(self, self.model_.prior.filters)
 
-    def _start(self, profile: NoiseProfile, rng: np.random.Generator) -> Model:
+    @components_.setter
+    def components_(self, components: Any) -> None:
+        new, prior = as_filters(self, components), self._prior
+        weights, group_size = prior.weights, len(prior.filters) // len(prior.weights)
+        if len(new) != len(prior.filters):
+            is_alike = prior.guide is None and prior.n_scales == 1 and np.ptp(weights) == 0
+            if not is_alike or len(new) % group_size:
+                raise ValueError(
+                    f"components_ must hold {len(prior.filters)} filters, not {len(new)}: "
+                    "each has its own weight, group, scale or output of the guide."
+                )
+            weights = np.full(len(new) // group_size, weights[0])
+        self.model_ = with_fields(
+            self.model_, {"prior.filters": new, "prior.weights": weights}
+        )
+
+    @property
+    def penalty_(self) -> str | Penalty:
+        return self._prior.penalty.choice
+
+    @penalty_.setter
+    def penalty_(self, choice: str | Penalty) -> None:
+        self.model_ = with_fields(self.model_, {"prior.penalty": FixedPenalty.of(choice)})
+
+    @property
+    def _prior(self) -> AnalysisPrior:
+        assert isinstance(self.model_.prior, AnalysisPrior)
+        return self.model_.prior
+
+    def _plan(self, layout: Layout, n_channels: int) -> Plan:
+        filters.check_parameters(self, layout, ANALYSIS_MODELS)
         if isinstance(self.penalty, Penalty):
             check_penalty(self.penalty, self.smoothing)
-        penalty, n_groups = _penalty(self.penalty), self.n_components // self.group_size
+        else:
+            check_choice("penalty", self.penalty, ("auto", *PENALTIES))
+        whole: dict[str, Any] = {"integer": True, "also": ["auto"]}
+        check_number("group_size", self.group_size, **whole)
+        check_number(
+            "guide_layers",
+            self.guide_layers,
+            allow_zero=True,
+            limit=MAX_GUIDE_LAYERS,
+            **whole,
+        )
+        check_number("guide_width", self.guide_width, limit=MAX_GUIDE_WIDTH, **whole)
+
+        previous = filters.previous_model(self, layout, n_channels)
+        if previous is None:
+            return Plan(partial(self._new_prior, layout), filters.training(self))
+        return Plan(self._continued(previous), filters.training(self))
+
+    def _new_prior(
+        self, layout: Layout, profile: NoiseProfile, rng: np.random.Generator
+    ) -> AnalysisPrior:
+        n_filters, size = (
+            given(self.n_components, filters.N_COMPONENTS),
+            given(self.group_size, 1),
+        )
+        if n_filters % size:
+            raise ValueError(f"group_size={size} must divide n_components.")
+        penalty, n_layers = (
+            FixedPenalty.of(given(self.penalty, "l1")),
+            given(self.guide_layers, 0),
+        )
+        n_channels, n_groups = len(profile.levels), n_filters // size
         # The filters share the smoothing between them: through their norms under ℓ1,
         # which has no other scale, and otherwise through their weights.
-        share = _share(self.n_channels_, self.n_components, n_groups, self.guide_layers > 0)
-        norm, weight = (share, 1.0) if penalty == L1 else (self.group_size**-0.5, share)
-        n_scales, guide = self._first_scales(profile), None
-        filters = self._first_components(norm, n_scales, rng)
-        if self.guide_layers:
-            shape = (
-                self.n_channels_,
-                *((1, 7, 7) if self.spatial_ndim == 2 else (3, 3, 3)),
-            )
-            guide = initial_guide(self.guide_layers, self.guide_width, n_groups, shape, rng)
+        share = usual_share(n_channels, n_filters, n_groups, n_layers > 0)
+        norm, weight = (share, 1.0) if penalty == L1 else (size**-0.5, share)
+        n_scales, guide = filters.first_scales(self, layout, profile), None
+        shape = (n_filters, n_channels, *filters.filter_sizes(self, layout, n_scales))
+        first = filters.first_filters(self, layout, shape, norm, n_scales, rng)
+        if n_layers:
+            shape = (n_channels, *GUIDE_FILTER_SIZES[layout.spatial_ndim])
+            width = given(self.guide_width, GUIDE_WIDTH)
+            guide = initial_guide(n_layers, width, n_groups, shape, rng)
         weights = np.full(n_groups, weight)
-        return Model(filters, weights, penalty, self.smoothing, n_scales, guide=guide)
+        return AnalysisPrior(first, weights, penalty, self.smoothing, n_scales, guide)
 
-    def _resume(self, previous: Model) -> Model:
-        model = super()._resume(previous)
-        layers = (0, self.guide_width) if model.guide is None else model.guide.layers.shape
-        found = {
-            "penalty": _name(model.penalty),
-            "group_size": len(model.filters) // len(model.weights),
-            "guide_layers": layers[0],
-            "guide_width": layers[1],
+    def _continued(self, model: Model) -> Model:
+        prior = model.prior
+        assert isinstance(prior, AnalysisPrior)
+        form = {
+            "penalty": prior.penalty.choice,
+            "group_size": len(prior.filters) // len(prior.weights),
+            "n_scales": prior.n_scales,
+            "guide_layers": 0,
         }
-        for name, value in found.items():
-            if value != getattr(self, name) and not self._is_pretrained:
-                raise ValueError(
-                    f"warm_start cannot continue a model of {name}={value!r} with "
-                    f"{name}={getattr(self, name)!r}. Set warm_start=False."
-                )
-        return model
-
-    def _coordinates(self, model: Model) -> dict[str, Coordinates]:
-        guide = {} if model.guide is None else GUIDE_COORDINATES
-        if model.penalty == L1:
-            return {"filters": ZeroMeanFilters()} | guide
-        n_filters, n_groups = len(model.filters), len(model.weights)
-        weight = _share(self.n_channels_, n_filters, n_groups, bool(guide))
-        norm = np.sqrt(n_groups / n_filters)
-        return {"filters": ZeroMeanFilters(norm), "weights": Logarithm(weight), **guide}
-
-    def _keep(self, model: Model) -> None:
-        super()._keep(model)
-        self.penalty_weights_: np.ndarray = model.weights
-        self.penalty_, self.guide_ = _name(model.penalty), model.guide
-
-    def _fitted_model(self) -> Model:
-        filters, penalty = self._from_components(self.components_), _penalty(self.penalty_)
-        prior = (filters, self.penalty_weights_, penalty, self.smoothing, self.n_scales_)
-        return Model(*prior, self.sensor_, self.guide_)
-
-
-def _penalty(choice: str | Penalty) -> Penalty:
-    return PENALTIES[choice] if isinstance(choice, str) else choice
-
-
-def _name(penalty: Penalty) -> str | Penalty:
-    return next((name for name, own in PENALTIES.items() if own == penalty), penalty)
-
-
-def _share(n_channels: int, n_filters: int, n_groups: int, is_guided: bool) -> float:
-    """Return a group's usual share of the smoothing; a guide only ever lowers it."""
-    return (2 if is_guided else 1.2) * n_channels / np.sqrt(n_filters * n_groups)
+        if prior.guide is not None:
+            form["guide_layers"], form["guide_width"] = prior.guide.layers.shape[:2]
+        filters.check_form(self, model, **form)
+        # A user's own functions are read anew, as in any other fit.
+        penalty = FixedPenalty.of(prior.penalty.choice)
+        return replace(model, prior=replace(prior, penalty=penalty))

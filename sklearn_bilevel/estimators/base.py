@@ -1,26 +1,45 @@
 """The public methods that the three estimators share."""
 
 import copy
+from abc import ABC, abstractmethod
 from typing import Any, Self
 
 import numpy as np
-from sklearn.base import OneToOneFeatureMixin, TransformerMixin
-from sklearn.utils import Tags
+from sklearn import get_config
+from sklearn.base import BaseEstimator, TransformerMixin
+from sklearn.utils import Tags, check_random_state
 from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted
 
 from .._checks import check_number
 from .._typing import Array
-from ..noise.blind import require_uncorrelated
-from . import scoring, units
-from .files import PathLike, write_model
-from .fitting import Fitter
-from .inputs import like_input
-from .targets import read_targets
+from ..images.containers import Batch, Layout
+from ..images.targets import read_targets
+from ..learning.fitting import Examples, Plan, fit_model
+from ..model.model import Model
+from ..model.restoration import check_channels, check_images, restore
+from ..noise.units import check_pair_units
+from ..storage.archive import PathLike
+from ..storage.files import HISTORY, Saved, write_file
+from . import scoring, tables
+from .attributes import model_field
+from .parameters import checked_layout, settings_of
 
 
-class BilevelDenoiser(TransformerMixin, Fitter):
-    """An estimator that denoises by minimising an energy, which it learns in `fit`."""
+@tables.keeps_column_names
+class BilevelDenoiser(TransformerMixin, BaseEstimator, ABC):
+    """An estimator that denoises by minimising an energy, which it learns in `fit`.
+
+    All that `fit` finds is in one immutable ``model_``. A subclass only says, in `_plan`,
+    how its parameters start and train that model.
+    """
+
+    model_: Model
+    noise_level_ = model_field("calibration.level")
+    noise_varies_ = model_field("calibration.varies")
+    channel_scales_ = model_field("calibration.channel_scales")
+    sensor_ = model_field("sensor")
+    n_channels_ = property(lambda self: self.model_.n_channels)
 
     __metadata_request__fit = {"clean": True}  # noqa: RUF012
     __metadata_request__score = {"clean": True}  # noqa: RUF012
@@ -45,8 +64,20 @@ class BilevelDenoiser(TransformerMixin, Fitter):
         self
             The fitted estimator. If `fit` raises, the estimator is as it was before.
         """
-        draft = copy.copy(self)
-        draft._fit(X, y, clean)
+        draft, layout, settings = copy.copy(self), checked_layout(self), settings_of(self)
+        batch = tables.read_for_fit(draft, X, layout)
+        check_channels(batch.images, len(batch.images[0]))
+        plan = self._plan(layout, len(batch.images[0]))
+        targets = read_targets(X, batch, y, clean)
+        if targets is not None:
+            check_pair_units(batch.images, targets, "y" if clean is None else "clean")
+
+        # Without routing, a search passes clean= to fit, but not to score.
+        is_unrouted = clean is not None and not get_config()["enable_metadata_routing"]
+        examples = Examples(batch.images, targets, layout, is_unrouted)
+        rng = np.random.default_rng(check_random_state(self.random_state).randint(2**31))
+        draft.model_, curve = fit_model(plan, examples, settings, self.noise_model, rng)
+        draft.loss_curve_, draft.n_iter_ = curve, len(curve)
         self.__dict__ = draft.__dict__
         return self
 
@@ -64,11 +95,9 @@ class BilevelDenoiser(TransformerMixin, Fitter):
             The same container, shape and units as ``X``, never rescaled or clipped.
             float32 stays float32; all else becomes float64. Missing pixels are filled in.
         """
-        batch = self._read_after_fit(X)
-        restored = batch.pack(self._denoise(batch.images))
-        if batch.layout.is_flat(X):
-            restored = restored.reshape(len(restored), -1)
-        return like_input(restored, X)
+        batch = self._read(X)
+        restored = batch.pack(restore(self.model_, batch.images, settings_of(self)))
+        return tables.like_input(restored, X, batch.layout)
 
     def predict(self, X: Any) -> Any:
         """Denoise images, exactly as `transform` does; scorers call this name.
@@ -101,8 +130,10 @@ class BilevelDenoiser(TransformerMixin, Fitter):
         X : array-like or list of array-like
             Noisy images.
         y : array-like or list of array-like, optional
-            The clean images. Without any, the error is Stein's unbiased estimate for
-            uncorrelated noise, whose level is estimated from ``X`` alone.
+            The clean images; if a scaler has changed the units of ``X``, they are given
+            those too. Without any, the error is Stein's unbiased estimate for
+            uncorrelated noise, whose level is estimated from ``X`` alone. But if `fit`
+            got ``clean`` without metadata routing, the noise is the one measured there.
         sample_weight : array-like of shape (n_images,), optional
             Each image's weight in the mean.
         clean : array-like or list of array-like, optional
@@ -117,19 +148,18 @@ class BilevelDenoiser(TransformerMixin, Fitter):
             Higher is better.
         """
         check_number("data_range", data_range, also=[None])
-        batch = self._read_after_fit(X)
+        batch, settings = self._read(X), settings_of(self)
         noisy, targets = batch.images, read_targets(X, batch, y, clean)
         if sample_weight is not None and np.shape(sample_weight) != (len(noisy),):
             raise ValueError(f"sample_weight must hold {len(noisy)} numbers, one an image.")
         if targets is None:
-            profile = self._estimate_noise(noisy)
-            require_uncorrelated(profile)
-            errors = scoring.estimate_errors(self._denoise, noisy, profile)
-            peak = data_range or scoring.estimate_peak(noisy, profile)
+            psnrs = scoring.estimated_psnrs(self.model_, noisy, settings, data_range)
         else:
-            errors = scoring.measure_errors(self._denoise(noisy), targets)
-            peak = data_range or units.value_range(targets)
-        return float(np.average(scoring.psnr(errors, peak), weights=sample_weight))
+            targets = scoring.in_units_of(noisy, targets, batch.layout.is_flat(X))
+            psnrs = scoring.measured_psnrs(
+                self.model_, noisy, targets, settings, data_range
+            )
+        return float(np.average(psnrs, weights=sample_weight))
 
     def save(self, path: PathLike) -> None:
         """Write the fitted model to a versioned ``.npz`` file, for `load` to open.
@@ -138,12 +168,16 @@ class BilevelDenoiser(TransformerMixin, Fitter):
         ----------
         path : str or path-like
             The file; no suffix is added. An existing one is replaced only when the new
-            one is complete.
+            one is complete, and keeps its permissions.
         """
         check_is_fitted(self)
-        write_model(self, path)
+        kind = type(self)
+        if kind.__module__.partition(".")[0] != __name__.partition(".")[0]:
+            raise TypeError(f"load could not rebuild a {kind.__name__}. Use pickle.")
+        history = {name: getattr(self, name) for name in HISTORY if hasattr(self, name)}
+        write_file(path, Saved(kind.__name__, self.get_params(), self.model_, history))
 
-    @available_if(lambda self: self.image_shape is not None)
+    @available_if(tables.takes_tables)
     def get_feature_names_out(self, input_features: Any = None) -> Array:
         """Return the columns' names, which are unchanged. Only with ``image_shape``.
 
@@ -157,10 +191,21 @@ class BilevelDenoiser(TransformerMixin, Fitter):
         ndarray of str
             One name a pixel.
         """
-        return OneToOneFeatureMixin.get_feature_names_out(self, input_features)
+        return tables.column_names(self, input_features)
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
         tags.input_tags.three_d_array = tags.input_tags.allow_nan = True
         tags.transformer_tags.preserves_dtype = ["float64", "float32"]
         return tags
+
+    @abstractmethod
+    def _plan(self, layout: Layout, n_channels: int) -> Plan:
+        """Check the subclass's own parameters, and return what they ask of `fit`."""
+
+    def _read(self, X: Any) -> Batch:
+        """Split ``X`` into images, and check that the fitted model suits them."""
+        check_is_fitted(self)
+        batch = tables.read_after_fit(self, X, self.model_.layout)
+        check_images(self.model_, batch.images, settings_of(self))
+        return batch

@@ -5,8 +5,8 @@ from typing import TypeVar
 
 _PARTS = {
     "filter_parameters": """
-n_components : int, default=48
-    The number of filters. The paper has 98.
+n_components : int or "auto", default="auto"
+    The number of filters. ``"auto"`` is 48; the paper has 98.
 filter_size : int, tuple of int or "auto", default="auto"
     Their width, or one for each spatial axis. ``"auto"`` is 7, or 5 for volumes and
     with several scales.
@@ -17,7 +17,8 @@ n_scales : int or "auto", default="auto"
 init : {"dct", "random"}, str or array-like, default="dct"
     What to start from. An array has the shape of ``components_``, and each filter's mean
     is removed from it. A name from `load_pretrained`, such as ``"gray"``, fine-tunes that
-    model, whose form then replaces the one that the parameters above describe.
+    model. Its form then decides those of the parameters above that are ``"auto"``, and
+    any other value that differs from it is an error.
 solver : {"auto", "adam", "lbfgs"}, default="auto"
     ``"lbfgs"`` is the paper's: each iteration solves all the images. ``"adam"`` takes a
     few random patches a step, learns much sooner, and is what ``"auto"`` chooses.
@@ -29,7 +30,7 @@ batch_size : int or "auto", default="auto"
     Patches in a step of Adam, and so the threads that it can use. ``"auto"`` is 4, or up
     to 16 for tiny images.
 warm_start : bool, default=False
-    Whether `fit` continues from the last fit's model.
+    Whether `fit` continues from the last fit's model, whose form it keeps likewise.
 max_time : float, optional
     Seconds that `fit` may take. The schedule fits itself into them.
 max_iter : int, optional
@@ -70,8 +71,8 @@ random_state : int, RandomState instance or None, default=None
 noise_level_ : float
     ``noise_level`` if that is a number; else measured from the pairs, or estimated.
 noise_varies_ : bool
-    Whether images that came without targets plainly differed in their noise levels. If
-    so, ``noise_level=None`` estimates each image's own.
+    Whether ``noise_level=None`` estimates each image's own level. It does if images that
+    came without targets plainly differed in noise, or the model is still as pretrained.
 channel_scales_ : ndarray of shape (n_channels,)
     Each channel's noise level, over the level of all together.
 sensor_ : object or None

@@ -1,35 +1,42 @@
 """PSNR, measured against clean images or estimated without them."""
 
-from collections.abc import Callable, Iterable, Sequence
-from typing import Any
+import warnings
+from collections.abc import Sequence
 
 import numpy as np
 
-from .._arrays import extremes
 from .._typing import Array
-from .._windows import cover, filled, read, stackable, stacked
-from ..energy.rof import solve_rof
-from ..energy.solvers import Stopping
-from ..learning.observation import observe
-from ..noise.profile import NoiseProfile
+from ..images.arrays import extremes
+from ..images.holes import filled
+from ..images.windows import cover, read, stackable, stacked, value_range
+from ..model.model import Model
+from ..model.observation import observe
+from ..model.restoration import Settings, restore
+from ..noise.blind import estimate_noise, require_uncorrelated
+from ..noise.covariance import Covariance
+from ..noise.units import change_of_units, scaled_like
+from ..solvers.rof import solve_rof
+from ..solvers.stopping import Stopping
 
 PROBE_STEP = 0.1  # in noise levels: above the solvers' tolerance, yet nearly linear
-POOLED_PIXELS = 1000
+POOLED_PIXELS = 1000  # an image of this size owes half of its estimate to the others
 CHUNK = 2**21  # values held in memory at once, unless one image is larger
 
-
-def psnr(errors: Array, peak: float) -> Array:
-    """Return the PSNR for each RMS error."""
-    if peak == 0:
-        raise ValueError("The images are constant, so PSNR has no peak. Pass data_range=.")
-    with np.errstate(divide="ignore"):
-        return 20 * (np.log10(peak) - np.log10(errors))
+# The clean images' range is read off a strong and rough TV, in windows of these sides.
+PEAK_WEIGHT, PEAK_STOPPING = 1.3, Stopping(0.1, 100)
+PEAK_SIDE, PEAK_VOLUME_SIDE = 512, 64
 
 
-def measure_errors(restored: Iterable[Array], clean: Sequence[Array]) -> Array:
-    """Return each image's RMS error, over the pixels that have a clean value."""
+def measured_psnrs(
+    model: Model,
+    noisy: Sequence[Array],
+    clean: Sequence[Array],
+    settings: Settings,
+    data_range: float | None,
+) -> Array:
+    """Return each restored image's PSNR, over the pixels that have a clean value."""
     errors: list[float] = []
-    for stack in restored:
+    for stack in restore(model, noisy, settings):
         targets = read(stacked(clean[len(errors) : len(errors) + len(stack)]))
         squares = (targets - stack).reshape(len(stack), -1)
         if np.isnan(squares).all(axis=1).any():
@@ -37,48 +44,97 @@ def measure_errors(restored: Iterable[Array], clean: Sequence[Array]) -> Array:
         peaks = np.nanmax(np.abs(squares), axis=1) + np.finfo(float).tiny  # no overflow
         squares = (squares / peaks[:, None]) ** 2
         errors.extend(peaks * np.sqrt(np.nanmean(squares, axis=1)))
-    return np.array(errors)
+    return _psnr(np.array(errors), data_range or value_range(clean))
 
 
-def estimate_errors(
-    denoise: Callable[[Any], Iterable[Array]],
-    noisy: Sequence[Array],
-    profile: NoiseProfile,
-) -> Array:
-    """Estimate each restored image's RMS error by Stein's unbiased risk estimate.
+def in_units_of(
+    noisy: Sequence[Array], clean: Sequence[Array], is_table: bool
+) -> Sequence[Array]:
+    """Return the targets as a scaler before the estimator would have left them.
 
-    ``MSE = mean((u - f)² - σ² + 2σ² ∂u/∂f)``, with ``∂u/∂f`` from the response to a random
-    probe. Probe and ``σ`` depend on the data alone, so candidates are compared fairly.
+    A pipeline transforms ``X`` for `score`, but never the targets.
     """
-    level, rng = profile.level, np.random.default_rng(0)
-    if level == 0:
+    if is_table:
+        clean = list(scaled_like(read(stacked(noisy)), read(stacked(clean))))
+    if (line := change_of_units(noisy, clean)) is None:
+        return clean
+    scaled = [line.gain * read(image) + line.offset for image in clean]
+    if change_of_units(noisy, scaled) is not None:
+        raise ValueError("The pairs differ in their units, and not all in the same way.")
+    return scaled
+
+
+def estimated_psnrs(
+    model: Model, noisy: Sequence[Array], settings: Settings, data_range: float | None
+) -> Array:
+    """Return each restored image's PSNR by Stein's unbiased risk estimate."""
+    noise, pooled_pixels = model.calibration.covariance, np.inf
+    if noise is None:
+        profile = estimate_noise(noisy, model.calibration.assumes_white)
+        require_uncorrelated(profile)
+        noise, pooled_pixels = Covariance.uncorrelated(profile), POOLED_PIXELS
+    else:  # it is the noise of all the pairs together, so the risk is pooled in full
+        warnings.warn(
+            "fit got clean=, but score got no targets, so it estimates the PSNR from the "
+            "noise that fit measured. In a search, pass the clean images as y, or enable "
+            "metadata routing.",
+            stacklevel=3,
+        )
+    if noise.level == 0:
         raise ValueError("No noise can be found in X to score by. Pass clean images as y.")
-    scales = profile.levels.reshape(-1, 1, 1, 1) / level
-    risks: list[float] = []
-    for run in stackable(noisy, CHUNK):
-        f = read(stacked(noisy[run]))
-        probe = scales * profile.relative_noise(filled(f)) * rng.choice([-1, 1], f.shape)
-        u, moved = (np.vstack([*denoise(x)]) for x in (f, f + PROBE_STEP * level * probe))
-        response = (moved - u) / level / PROBE_STEP
-        risk = ((u - f) / level) ** 2 - probe**2 + 2 * probe * response
-        risks.extend(np.nanmean(risk, axis=(1, 2, 3, 4)))
 
     # A small image's own estimate is too noisy to take the logarithm of: it borrows from
     # the others'. None can be trusted below its sampling error.
-    sizes = np.array([f.size for f in noisy])
+    risks, sizes = _risks(model, noisy, settings, noise), np.array([f.size for f in noisy])
     pooled = np.average(risks, weights=sizes)
-    shrunk = (sizes * risks + POOLED_PIXELS * pooled) / (sizes + POOLED_PIXELS)
-    return level * np.sqrt(np.maximum(shrunk, 1 / np.sqrt(sizes.sum())))
+    shrunk = pooled + (risks - pooled) * sizes / (sizes + pooled_pixels)
+    errors = noise.level * np.sqrt(np.maximum(shrunk, 1 / np.sqrt(sizes.sum())))
+    return _psnr(errors, data_range or _estimate_peak(noisy, noise.levels))
 
 
-def estimate_peak(noisy: Sequence[Array], profile: NoiseProfile) -> float:
-    """Estimate the clean images' range, which noise would overstate, with a fixed TV."""
+def _risks(
+    model: Model, noisy: Sequence[Array], settings: Settings, noise: Covariance
+) -> Array:
+    """Estimate each restored image's mean squared error, over the noise's variance.
+
+    It is ``‖u - f‖² - tr Σ + 2 tr(Σ ∂u/∂f)``, with ``∂u/∂f`` from the response to a random
+    probe. Probe and ``Σ`` depend on the data alone, so candidates are compared fairly.
+    """
+    level, rng, risks = noise.level, np.random.default_rng(0), []
+    for run in stackable(noisy, CHUNK):
+        f = read(stacked(noisy[run]))
+        deviation, signs = (
+            noise.deviation(filled(f)) / level,
+            rng.choice([-1.0, 1.0], f.shape),
+        )
+        u, moved = (
+            np.vstack([*restore(model, images, settings)])  # type: ignore[arg-type]
+            for images in (f, f + PROBE_STEP * level * deviation * signs)
+        )
+        response = (moved - u) / level / PROBE_STEP
+        risk = ((u - f) / level) ** 2 - deviation**2
+        risk += 2 * deviation * noise.correlate(signs) * response
+        risks.append(np.nanmean(risk, axis=(1, 2, 3, 4)))
+    return np.concatenate(risks)
+
+
+def _estimate_peak(noisy: Sequence[Array], levels: Array) -> float:
+    """Estimate the clean images' range, which noise would overstate."""
     ends: list[float] = []
     for run in stackable(noisy):
         stack = stacked(noisy[run])
-        for window in cover(stack.shape[2:], 512 if stack.shape[2] == 1 else 64):
-            seen = observe(tiles := read(stack, window), profile.levels)
-            smooth = solve_rof(seen.f, 1.3, Stopping(0.1, 100)).x
-            smooth = np.where(np.isnan(tiles), np.nan, seen.offsets + seen.units * smooth)
-            ends.extend(extremes(smooth))
+        side = PEAK_SIDE if stack.shape[2] == 1 else PEAK_VOLUME_SIDE
+        for window in cover(stack.shape[2:], side):
+            seen = observe(read(stack, window), levels)
+            smooth = (
+                seen.offsets + seen.units * solve_rof(seen.f, PEAK_WEIGHT, PEAK_STOPPING).x
+            )
+            ends.extend(extremes(smooth if seen.missing is None else smooth[~seen.missing]))
     return float(np.ptp([end for end in ends if np.isfinite(end)]))
+
+
+def _psnr(errors: Array, peak: float) -> Array:
+    if peak == 0:
+        raise ValueError("The images are constant, so PSNR has no peak. Pass data_range=.")
+    with np.errstate(divide="ignore"):
+        return 20 * (np.log10(peak) - np.log10(errors))

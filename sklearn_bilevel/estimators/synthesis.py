@@ -1,24 +1,31 @@
 """The synthesis model: an image is a sparse sum of atoms."""
 
-from dataclasses import replace
+import math
 from functools import partial
 from typing import Any
 
 import numpy as np
 
-from .._arrays import rms
 from .._typing import Array, Shape
-from ..energy.penalties import DEAD_ZONE
-from ..learning.models import Model, SynthesisModel
-from ..learning.observation import observe
-from ..learning.parameters import Coordinates, Logarithm, ZeroMeanFilters
+from ..images.containers import Layout
+from ..learning.fitting import Plan
+from ..model.model import with_fields
+from ..model.restoration import sparse_codes
+from ..model.synthesis import SynthesisPrior
 from ..noise.profile import NoiseProfile
+from ..pretrained.registry import SYNTHESIS_MODELS
+from . import filters
+from .attributes import as_components, as_filters, model_field
+from .base import BilevelDenoiser
 from .docstrings import with_shared_docs
-from .learner import FilterLearner
+from .parameters import settings_of
+
+# A new model codes what a blur of 2 pixels removes, where it stands 2σ above the noise.
+FIRST_BLUR, FIRST_THRESHOLD = 2.0, 2.0
 
 
 @with_shared_docs
-class SynthesisDictionaryLearner(FilterLearner):
+class SynthesisDictionaryLearner(BilevelDenoiser):
     """Denoise by sparse coding of the whole image in a learned dictionary.
 
     The restored image is ``K f + 𝒟α``: a Gaussian blur that holds the low frequencies,
@@ -37,6 +44,7 @@ class SynthesisDictionaryLearner(FilterLearner):
     ----------
     components_ : ndarray of shape (n_components, filter_size, filter_size)
         The atoms. Each has the axes of an image, so colour and volumes add theirs.
+        Other atoms can be assigned, and each one's mean is then removed.
     blur_ : float
         The standard deviation of ``K``, in pixels.
     n_scales_ : int
@@ -54,9 +62,12 @@ class SynthesisDictionaryLearner(FilterLearner):
     (48, 100, 100)
     """
 
+    blur_ = model_field("prior.blur")
+    n_scales_ = model_field("prior.n_scales")
+
     def __init__(
         self,
-        n_components: int = 48,
+        n_components: int | str = "auto",
         *,
         smoothing: float = 0.3,
         filter_size: int | Shape | str = "auto",
@@ -118,47 +129,41 @@ class SynthesisDictionaryLearner(FilterLearner):
             units. Entry ``[i, row, column]`` multiplies atom ``i`` in the patch centred
             there. Images are stacked, listed or bare as in ``X``.
         """
-        batch = self._read_after_fit(X)
-        model = self._fitted_model()
-        codes = self._solve(partial(self._code_tile, model), model, batch.images)
-        return batch.gather(
-            maps[:, :, 0] if self.spatial_ndim == 2 else maps for maps in codes
+        batch = self._read(X)
+        codes = sparse_codes(self.model_, batch.images, settings_of(self))
+        is_plane = batch.layout.spatial_ndim == 2
+        return batch.gather(maps[:, :, 0] if is_plane else maps for maps in codes)
+
+    @property
+    def components_(self) -> Array:
+        assert isinstance(self.model_.prior, SynthesisPrior)
+        return as_components(self, self.model_.prior.atoms)
+
+    @components_.setter
+    def components_(self, components: Any) -> None:
+        atoms, count = as_filters(self, components), len(self.components_)
+        if len(atoms) != count and self.n_scales_ > 1:
+            raise ValueError(f"components_ must hold {count} atoms, as each has its scale.")
+        self.model_ = with_fields(self.model_, {"prior.atoms": atoms})
+
+    def _plan(self, layout: Layout, n_channels: int) -> Plan:
+        filters.check_parameters(self, layout, SYNTHESIS_MODELS)
+        previous = filters.previous_model(self, layout, n_channels)
+        if previous is None:
+            return Plan(partial(self._new_prior, layout), filters.training(self))
+        assert isinstance(previous.prior, SynthesisPrior)
+        filters.check_form(self, previous, n_scales=previous.prior.n_scales)
+        return Plan(previous, filters.training(self))
+
+    def _new_prior(
+        self, layout: Layout, profile: NoiseProfile, rng: np.random.Generator
+    ) -> SynthesisPrior:
+        n_scales = filters.first_scales(self, layout, profile)
+        sizes = filters.filter_sizes(self, layout, n_scales)
+        n_atoms = filters.given(self.n_components, filters.N_COMPONENTS)
+        shape, norm = (
+            (n_atoms, len(profile.levels), *sizes),
+            math.prod(sizes) / FIRST_THRESHOLD,
         )
-
-    def _code_tile(self, model: Model, tile: Array, levels: Array) -> tuple[Array, bool]:
-        seen = observe(tile, levels, model.sensor)
-        if seen.noise_free.all() and seen.f.any():
-            raise ValueError("Codes need a noise level above 0. Set noise_level.")
-        problem = model.pose(seen, self._stopping)
-        x, _, converged = model.solve(problem)
-        return np.float64(rms(levels)) * problem.energy.slopes(x), bool(converged.all())
-
-    def _start(self, profile: NoiseProfile, rng: np.random.Generator) -> Model:
-        n_scales = self._first_scales(profile)
-        norm = 0.5 * np.prod(self._filter_sizes(n_scales))
-        return self._model(self._first_components(norm, n_scales, rng), 2.0, n_scales)
-
-    def _coordinates(self, model: Model) -> dict[str, Coordinates]:
-        return {"filters": ZeroMeanFilters(), "blur": Logarithm()}
-
-    def _keep(self, model: Model) -> None:
-        assert isinstance(model, SynthesisModel)
-        super()._keep(replace(model, filters=model.filters * model.filters[0, 0].size))
-        self.blur_: float = model.blur.item()
-
-    def _fitted_model(self) -> Model:
-        model = self._model(
-            self._from_components(self.components_), self.blur_, self.n_scales_
-        )
-        return replace(model, sensor=self.sensor_)
-
-    def _model(self, atoms: Array, blur: float, n_scales: int) -> Model:
-        filters = atoms / atoms[0, 0].size  # A = Dᵀ/m, as m patches cover each pixel
-        return SynthesisModel(
-            filters,
-            np.ones(len(filters)),
-            DEAD_ZONE,
-            self.smoothing,
-            n_scales,
-            blur=np.array([blur]),
-        )
+        atoms = filters.first_filters(self, layout, shape, norm, n_scales, rng)
+        return SynthesisPrior(atoms, FIRST_BLUR, self.smoothing, n_scales)

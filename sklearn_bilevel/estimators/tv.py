@@ -1,27 +1,24 @@
 """Total variation: the analysis model with fixed difference filters."""
 
 from collections.abc import Sequence
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
 from .._checks import check_number
-from .._typing import Array, Shape
-from ..energy.penalties import L1
-from ..energy.rof import solve_rof
-from ..energy.solvers import Solution
-from ..learning.basis import difference_filters
-from ..learning.models import Model
-from ..learning.observation import Observation
-from ..learning.parameters import Coordinates, Logarithm
-from ..noise.profile import NoiseProfile
+from .._typing import Shape
+from ..images.containers import Layout
+from ..learning.fitting import Plan
+from ..model.total_variation import TotalVariation
+from .attributes import model_field
 from .base import BilevelDenoiser
 from .docstrings import with_shared_docs
+from .parameters import training_of
 
-NEARLY_EXACT = 0.02  # the smoothing that stands in for 0 where a gradient is needed
-MAX_TILES = 150  # of a grey image: enough to settle so few parameters
-MAX_RELATIVE_WEIGHT = 10
+FIRST_WEIGHT = 0.7  # in noise levels, for each channel: the best on photographs
+# Patches of a grey image that settle so few parameters. Channels and depth make each
+# patch worth more, but several places are still needed.
+MAX_PATCHES, MIN_PATCHES, VOLUME_WORTH = 150, 8, 4
 
 
 @with_shared_docs
@@ -71,6 +68,8 @@ class TVDenoiser(BilevelDenoiser):
     True
     """
 
+    relative_weight_ = model_field("prior.relative_weight")
+
     def __init__(
         self,
         weight: float | str = "auto",
@@ -107,78 +106,28 @@ class TVDenoiser(BilevelDenoiser):
         self.random_state = random_state
 
     @property
-    def _fixed_weight(self) -> float | None:
-        return None if isinstance(self.weight, str) else float(self.weight)
+    def weight_(self) -> float:
+        assert isinstance(self.model_.prior, TotalVariation)
+        fixed = self.model_.prior.fixed_weight
+        return float(self.relative_weight_ * self.noise_level_ if fixed is None else fixed)
 
-    def _check_params(self) -> None:
-        super()._check_params()
+    def _plan(self, layout: Layout, n_channels: int) -> Plan:
         check_number("weight", self.weight, allow_zero=True, also=["auto"])
-        self._relative_spacing()
-
-    def _check_units(self, images: Sequence[Array]) -> None:
-        if self._fixed_weight is None:
-            super()._check_units(images)
-
-    @property
-    def _learns(self) -> bool:
-        return super()._learns and self._fixed_weight is None
-
-    def _relative_spacing(self) -> Array:
-        ndim = self._layout.spatial_ndim
-        if self.spacing is None:
-            return np.ones(ndim)
-        if np.shape(self.spacing) != (ndim,):
-            raise ValueError(f"spacing must hold {ndim} numbers; got {self.spacing!r}.")
-        for step in self.spacing:
+        spacing = [1.0] * layout.spatial_ndim if self.spacing is None else self.spacing
+        if np.shape(spacing) != (layout.spatial_ndim,):
+            raise ValueError(
+                f"spacing must hold {layout.spatial_ndim} numbers; got {spacing!r}."
+            )
+        for step in spacing:
             check_number("spacing", step)
-        return np.divide(self.spacing, min(self.spacing))
-
-    def _model(self, weight: float) -> Model:
-        filters = difference_filters(self.n_channels_, self._relative_spacing())
-        smoothing = self.smoothing or NEARLY_EXACT
-        return Model(filters, np.array([weight]), L1, smoothing)
-
-    def _start(self, profile: NoiseProfile, rng: np.random.Generator) -> Model:
-        model = self._model(0.7 * np.sqrt(self.n_channels_))
-        return replace(model, smoothing=max(model.smoothing, NEARLY_EXACT))
-
-    def _coordinates(self, model: Model) -> dict[str, Coordinates]:
-        return {"weights": Logarithm()}
-
-    def _training_options(self, started: float) -> dict[str, Any]:
-        cost = self.n_channels_ * (1 if self.spatial_ndim == 2 else 4)
-        return {"solver": "lbfgs", "max_tiles": max(MAX_TILES // cost, 8)}
-
-    def _keep(self, model: Model) -> None:
-        self.relative_weight_: float = model.weights.item()
-        fixed = self._fixed_weight
-        self.weight_ = self.relative_weight_ * self.noise_level_ if fixed is None else fixed
-
-    def _fitted_model(self) -> Model:
-        sensor = self.sensor_ if self._fixed_weight is None else None
-        return replace(self._model(self.relative_weight_), sensor=sensor)
-
-    def _levels(self, images: Sequence[Array]) -> Array:
-        levels, weight = super()._levels(images), self._fixed_weight
-        if weight is None:
-            return levels
-        # A given weight acts alike on all channels, and on a noise-free image too.
-        pooled = np.hypot.reduce(levels, axis=1, keepdims=True) / np.sqrt(levels.shape[1])
-        pooled = np.maximum(pooled, weight / MAX_RELATIVE_WEIGHT) * (weight > 0)
-        return np.broadcast_to(pooled, levels.shape)
-
-    def _weight_at(self, level: float) -> float:
-        fixed = self._fixed_weight
-        return fixed / level if fixed else self.relative_weight_
-
-    def _margin(self, model: Model, levels: Array) -> Array:
-        # TV merges pixels into flat regions, which grow with the weight.
-        weight = self._weight_at(levels[0]) / np.sqrt(len(levels))
-        return np.full(3, int((4 + 16 * weight) / (self.spatial_ndim - 1)))
-
-    def _restore(self, model: Model, seen: Observation) -> Solution:
-        weight = self._weight_at(seen.units.max())
-        if self.smoothing == 0 and model.sensor is None and seen.missing is None:
-            spacing = (1, *self._relative_spacing())[-3:]
-            return solve_rof(seen.f, weight, self._stopping, spacing)
-        return super()._restore(replace(model, weights=np.array([weight])), seen)
+        prior = TotalVariation(
+            relative_weight=FIRST_WEIGHT * np.sqrt(n_channels),
+            fixed_weight=None if isinstance(self.weight, str) else float(self.weight),
+            smoothing=self.smoothing,
+            spacing=np.divide(spacing, min(spacing)),
+            n_channels=n_channels,
+        )
+        worth = n_channels * (1 if layout.spatial_ndim == 2 else VOLUME_WORTH)
+        n_patches = max(MAX_PATCHES // worth, MIN_PATCHES)
+        training = training_of(self, solver="lbfgs", max_tiles=n_patches)
+        return Plan(lambda *_: prior, training if prior.fixed_weight is None else None)

@@ -8,9 +8,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from .._typing import Array
-from ..energy.solvers import Stopping
-from .models import Gradients, Model
+from .._typing import Array, Gradients
+from ..model.model import Model
+from ..solvers.stopping import Stopping
 from .pairs import Pair
 from .parameters import Parameters
 
@@ -75,19 +75,22 @@ class Objective:
         """Solve, solve the adjoint, and pull back."""
         if monotonic() > self.deadline:
             raise OutOfTimeError
-        problem = model.pose(pair.seen, self.inner, learning=True)
-        solution = model.solve(problem, pair.x)
-        error = model.restore(problem, solution.x) - pair.target
+        seen = pair.seen._replace(sensor=model.sensor)
+        solved = model.prior.solve(seen, self.inner, pair.x, learning=True)
+        solution, error = solved.solution, solved.u - pair.target
         error[np.isnan(pair.target)] = 0
         mse = np.mean(error**2, axis=(1, 2, 3, 4), keepdims=True)
         slope = self.exponent * np.where(mse > 0, mse, 1) ** (self.exponent - 1)
         du = 2 * slope / n_values * error
-        gradients, adjoint = model.pull_back(problem, solution.x, du, self.adjoint, pair.v)
+        gradients, adjoint = model.prior.pull_back(solved, du, self.adjoint, pair.v)
         pair.x, pair.v = solution.x, adjoint.x
 
         n_passes = np.mean(solution.n_iter + adjoint.n_iter) + OTHER_PASSES
-        per_pixel = 4 * model.filters.size * n_passes
-        per_pixel += 0 if model.guide is None else 6 * model.guide.size
+        # A product is two operations. A pass filters and takes the adjoint; a guide
+        # goes forward, and backward by both its inputs and its weights.
+        per_pixel = 2 * 2 * solved.energy.filters.size * n_passes
+        if (guide := getattr(model.prior, "guide", None)) is not None:
+            per_pixel += 2 * 3 * guide.size
         share = error.size / n_values
         means = (share * np.mean(mse**self.exponent), share * mse.mean())
         unconverged = share * float(np.mean(~solution.converged))

@@ -15,8 +15,15 @@ from .rotation import Rotation
 # Told each iteration's evaluation, and the share of the run that is done.
 Report = Callable[[Evaluation, float], None]
 
-MOMENTUM, VARIANCE_DECAY = 0.9, 0.99
-WARM_UP, MIN_STEPS = 10, 20
+# L-BFGS keeps many pairs, which cost nothing beside a loss, and soon gives up a search.
+LBFGS_OPTIONS = {"gtol": 0, "maxcor": 30, "maxls": 8}
+
+MOMENTUM, VARIANCE_DECAY = 0.9, 0.99  # Adam's memories: of 10 steps, and of 100
+LEAST_SPREAD = 1e-8  # keeps Adam from dividing by 0
+WARM_UP, MIN_STEPS = 10, 20  # steps until those memories are of use; and twice that
+# A nearly singular Hessian gives a rare, huge gradient. It is clipped to this many times
+# the mean norm of the last few.
+CLIPPED_NORMS, NORM_MEMORY = 2, 10
 SETTLING = 500  # steps after which the rate falls as 1/√step: long runs need small ones
 RESTRAINT = 0.01  # against drift to huge filters and weights, which are slow to solve
 
@@ -42,7 +49,7 @@ def lbfgs(
         theta, n_iter = iterate, n_iter + 1
         report(latest, progress(n_iter))
 
-    options = {"maxiter": max_iter, "ftol": tol, "gtol": 0, "maxcor": 30, "maxls": 8}
+    options = {"maxiter": max_iter, "ftol": tol, **LBFGS_OPTIONS}
     with suppress(OutOfTimeError):
         optimize.minimize(
             log_loss, theta, jac=True, method="L-BFGS-B", callback=accept, options=options
@@ -61,8 +68,7 @@ def adam(
     """Run Adam, on a schedule that ends with the steps, the work or the time."""
     progress = _progress(max_iter, objective.deadline)
     parameters = objective.parameters
-    # Filters alone gain too little from a rotation to pay for it.
-    rotation = Rotation([] if parameters.start.guide is None else parameters.matrices)
+    rotation = Rotation(parameters.matrices)
     theta = parameters.initial
     mean, variance = np.zeros_like(theta), np.zeros_like(theta)
     usual_norm, step, done = 0.0, 0, 0.0
@@ -71,17 +77,16 @@ def adam(
             evaluation = objective(theta, next_batch())
             step += 1
 
-            # A nearly singular Hessian gives a rare, huge gradient: clip it.
-            gradient = evaluation.gradient
+            gradient, limit = evaluation.gradient, CLIPPED_NORMS * usual_norm
             norm = float(np.linalg.norm(gradient))
-            if norm > 2 * usual_norm > 0:
-                gradient, norm = gradient * (2 * usual_norm / norm), 2 * usual_norm
-            usual_norm += (norm - usual_norm) / min(step, 10)
+            if norm > limit > 0:
+                gradient, norm = gradient * (limit / norm), limit
+            usual_norm += (norm - usual_norm) / min(step, NORM_MEMORY)
 
             rotation.observe(gradient, step)
             mean += (1 - MOMENTUM) * (gradient - mean)
             variance += (1 - VARIANCE_DECAY) * (rotation.forward(gradient) ** 2 - variance)
-            spread = np.sqrt(variance / (1 - VARIANCE_DECAY**step)) + 1e-8
+            spread = np.sqrt(variance / (1 - VARIANCE_DECAY**step)) + LEAST_SPREAD
             move = rotation.backward(rotation.forward(mean) / spread) / (1 - MOMENTUM**step)
             move += RESTRAINT * parameters.drift(theta)
             theta = theta - _rate(learning_rate, step, done) * move

@@ -2,18 +2,19 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import cached_property
 from itertools import starmap
 from typing import Any
 
 import numpy as np
 
-from .._arrays import rms
 from .._typing import Array
-from .._windows import Window, blurred, choose_tiles, filled, read, stackable, survey
-from ..noise.profile import NoiseProfile
-from .models import Model
-from .observation import Observation, observe
+from ..images.arrays import rms
+from ..images.holes import filled
+from ..images.survey import survey
+from ..images.windows import PATCH_SIDE, Window, blurred, choose_patches, read, stackable
+from ..model.model import Model
+from ..model.observation import RESOLUTION, Observation, observe
+from ..noise.profile import BRIGHTNESS_BLUR, NoiseProfile
 
 # Without targets, f + αn is paired with f - n/α for fresh noise n. Their two noises are
 # independent, so learning is as if from clean targets (Pang et al. 2021, "Recorrupted-
@@ -21,10 +22,12 @@ from .observation import Observation, observe
 RECORRUPTION = 0.8
 
 MAX_FULL_BATCH = 2**26  # about 2 GB, with the solutions that start the next iteration
-BATCH_PIXELS = 4 * 48**2
+SIDE, VOLUME_SIDE = 48, 16  # of Adam's patches: many small steps beat a few large ones
+BATCH_PIXELS = 4 * SIDE**2
 BATCH_PATCHES = (4, 16)  # at least, and at most
 STACK_VALUES = 32**2  # smaller patches are solved together, to spare Python's overhead
 PATCH_REACHES = 5  # a patch's least side, in distances that the filters see
+ANISOTROPY = 1.25  # steps down and across that differ more forbid transposing a patch
 
 
 @dataclass
@@ -57,9 +60,14 @@ class TrainingSet:
         self.n_pixels = int(areas.sum())
 
         is_volume = any(image.shape[1] > 1 for image in noisy)
-        self._side = np.maximum(16 if is_volume else 48, PATCH_REACHES * model.reach)
-        if model.guide is not None and not is_volume and model.guide.reach.max() > 16:
-            self._side = np.maximum(self._side, 64)
+        side, guide = (
+            VOLUME_SIDE if is_volume else SIDE,
+            getattr(model.prior, "guide", None),
+        )
+        if guide is not None and not is_volume and 3 * guide.reach.max() > SIDE:
+            side = PATCH_SIDE  # or the guide would nearly always see a border
+        self._side = np.maximum(side, PATCH_REACHES * model.prior.reach)
+        self._is_isotropic: bool | None = None  # until a patch asks
         patch = max(np.minimum(x.shape[1:], self._side).prod() for x in noisy)
         self._batch_size = batch_size or np.clip(BATCH_PIXELS // patch, *BATCH_PATCHES)
         self.batch_pixels = int(self._batch_size * patch)
@@ -80,7 +88,7 @@ class TrainingSet:
             patches = self._read(index, tuple(map(slice, corner, corner + size)))
             *mirror, transpose = self._rng.integers(2, size=4)
             patches = np.flip(patches, tuple(2 + np.flatnonzero(mirror)))
-            if transpose and size[1] == size[2] and self._is_isotropic:
+            if transpose and size[1] == size[2] and self._may_transpose():
                 patches = patches.swapaxes(3, 4)
             batch.append(patches)
         return self._pairs(batch, indices)
@@ -92,21 +100,14 @@ class TrainingSet:
                 f"solver='lbfgs' holds all the data in memory, up to {MAX_FULL_BATCH} "
                 "values. Pass fewer images, or use solver='adam'."
             )
-        chosen = choose_tiles(self._noisy, limit)
+        chosen = choose_patches(self._noisy, limit)
         return self._pairs(list(starmap(self._read, chosen)), [k for k, _ in chosen])
 
-    @cached_property
-    def _is_isotropic(self) -> bool:
-        """Whether rows and columns are alike, in the noise and in the scenes."""
-        tiles = survey(self._noisy)
-        for view in (tiles, [blurred(tile, 1.5) for tile in tiles]):
-            down, across = (
-                rms(np.concatenate([np.diff(tile, axis=axis) for tile in view], axis=None))
-                for axis in (2, 3)
-            )
-            if max(down, across) > 1.25 * min(down, across):
-                return False
-        return True
+    def _may_transpose(self) -> bool:
+        # Not a cached_property: in Python 3.11 that holds a lock, which a fork can copy.
+        if self._is_isotropic is None:
+            self._is_isotropic = _is_isotropic(survey(self._noisy))
+        return self._is_isotropic
 
     def _read(self, index: int, window: Window) -> Array:
         """Return a noisy patch, stacked with its target if it has one."""
@@ -128,4 +129,19 @@ class TrainingSet:
         seen = observe(noisy, levels, self._sensor)
         target = (target - seen.offsets) / seen.units
         target[np.isnan(noisy).all(axis=(2, 3, 4))] = np.nan  # nothing to predict it from
+        target[np.abs(target) > 1 / RESOLUTION] = np.nan  # a value that stands for none
+        if seen.outliers is not None:
+            target[seen.outliers] = np.nan
         return Pair(seen, target)
+
+
+def _is_isotropic(patches: list[Array]) -> bool:
+    """Tell whether rows and columns are alike, in the noise and in the scenes."""
+    for view in (patches, [blurred(patch, BRIGHTNESS_BLUR) for patch in patches]):
+        down, across = (
+            rms(np.concatenate([np.diff(patch, axis=axis) for patch in view], axis=None))
+            for axis in (2, 3)
+        )
+        if max(down, across) > ANISOTROPY * min(down, across):
+            return False
+    return True

@@ -10,7 +10,8 @@ import numpy as np
 
 from .._typing import Array
 
-MEMORY = 0.99
+MEMORY = 0.99  # as that of Adam's variance
+# Eigenvectors are costly, and after the first steps they turn slowly.
 REFRESH_STEPS, EARLY_REFRESHES = 50, (1, 3, 10, 20)
 MAX_SIDE = 1200  # longer axes are left as they are: their eigenvectors cost too much
 

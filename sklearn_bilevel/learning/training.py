@@ -5,22 +5,27 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
-from tqdm import tqdm
 
 from .._parallel import serial_blas
-from ..energy.solvers import Stopping
+from .._progress import ProgressBar
+from ..model.model import Model
+from ..solvers.stopping import Stopping
 from . import optimizers
-from .models import Model
 from .objective import Evaluation, Objective
 from .pairs import BATCH_PIXELS, TrainingSet
 from .parameters import Parameters
 
 LBFGS_ITERATIONS = 100
-ADAM_STEPS = 2000
+# Its line search needs a loss and a gradient that agree, and so finer solves.
+LBFGS_REFINEMENT, LBFGS_ADJOINT_TOL = 5, 0.01
+
+ADAM_RATE = 0.02
+ADAM_STEPS = 2000  # by default; a small model has settled by then
 # About half a minute of one core. Unlike seconds, operations are the same on every run.
 ADAM_FLOPS = 5e12
 ADAM_EPOCHS = 100  # more passes than these overfit small data
-ADAM_ADJOINT = Stopping(0.1, 25)
+ADAM_ADJOINT = Stopping(0.1, 25)  # sampling noise hides so coarse a solve
+SHOWN_STEPS = 100  # the bar shows the mean of these, as single batches vary
 
 
 class Outcome(NamedTuple):
@@ -33,7 +38,7 @@ class Outcome(NamedTuple):
 
 @dataclass(frozen=True)
 class Training:
-    """The settings of a run; ``peak`` is the data's range, in noise levels."""
+    """The settings of a run."""
 
     solver: str
     max_iter: int | None
@@ -41,34 +46,33 @@ class Training:
     inner: Stopping
     n_threads: int
     verbose: bool
-    peak: float
     loss_exponent: float = 0.5
-    learning_rate: float | tuple[float, float] = 0.02
+    learning_rate: float | tuple[float, float] = ADAM_RATE
+    batch_size: int | None = None
     max_tiles: int | None = None
     deadline: float = np.inf
 
-    def run(self, parameters: Parameters, data: TrainingSet) -> Outcome:
-        """Learn the parameters from the data."""
-        if self.solver == "lbfgs":  # its line search needs a loss and gradient that agree
-            inner = self.inner._replace(tol=self.inner.tol / 5)
-            adjoint = Stopping(0.01, self.inner.max_iter)
-        else:  # sampling noise hides coarse solves
-            inner, adjoint = self.inner, ADAM_ADJOINT
+    def run(self, start: Model, data: TrainingSet, peak: float) -> Outcome:
+        """Learn from the data, whose range in noise levels is ``peak``."""
+        parameters, inner, adjoint = Parameters(start), self.inner, ADAM_ADJOINT
+        if self.solver == "lbfgs":
+            inner = self.inner._replace(tol=self.inner.tol / LBFGS_REFINEMENT)
+            adjoint = Stopping(LBFGS_ADJOINT_TOL, self.inner.max_iter)
 
         curve: list[float] = []
         unconverged: list[float] = []  # not counting the trials that a line search rejects
         with (
             serial_blas(),
             ThreadPoolExecutor(self.n_threads) as pool,
-            tqdm(total=1.0, disable=not self.verbose, bar_format=_BAR) as bar,
+            ProgressBar(total=1.0, disable=not self.verbose, bar_format=_BAR) as bar,
         ):
 
             def report(evaluation: Evaluation, done: float) -> None:
                 curve.append(float(evaluation.mse - data.target_variance))
                 unconverged.append(evaluation.unconverged)
-                recent = np.mean(curve[-1 if self.solver == "lbfgs" else -100 :])
+                recent = np.mean(curve[-1 if self.solver == "lbfgs" else -SHOWN_STEPS :])
                 if self.verbose and recent > 0:
-                    psnr = 10 * np.log10(self.peak**2 / recent)
+                    psnr = 20 * np.log10(peak) - 10 * np.log10(recent)
                     bar.set_postfix_str(f"step {len(curve)}, PSNR {psnr:.2f} dB", False)
                     bar.update(done - bar.n)
 

@@ -13,18 +13,34 @@ import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 from scipy import fft
 
-from .._arrays import rms
 from .._typing import Array
-from .._windows import survey
+from ..images.arrays import ROUNDING, rms
+from ..images.survey import survey
 from .profile import N_KNOTS, SPREAD_LIMITS, NoiseProfile, place_knots
 
 BLOCK_SIZE = 8
-MAX_BLOCKS = 16_000
+SMALLER_BLOCKS = (5, 4, 3, 2)  # scattered holes leave only small blocks whole
+MAX_BLOCKS, MIN_STEP = 16_000, 3  # more blocks, or closer ones, add time but no accuracy
 MIN_BLOCKS = 100  # fewer give too noisy an estimate
-FLAT_SHARE = 0.04
+FLAT_SHARE = 0.04  # of the blocks: even a busy photograph has this many flat ones
+BUSY_SHARE = 0.7  # of a block's components, which judge it; the others measure it
+BLOCKS_PER_COMPONENT = 4  # with fewer, principal axes are no better than the DCT's
+# Texture's part in the variance is taken off along a slope no steeper than this, and down
+# to no less than this share of the variance of the very flattest blocks.
+MAX_TEXTURE_SLOPE, MIN_QUIET_SHARE = 0.5, 0.9
+
+BAND_EDGES = (0, 2.3, 4.5, 7, np.inf)  # radii in a block's DCT: about an octave each
+FALLING = 1.7  # the power in the third band over that in the fourth; 1 for white noise
+CHANCE = 1.1  # what sampling alone does to the ratio of two levels, or of two powers
+ROUNDING_DEPTH = 10  # a band this far below the first may hold only the pixels' rounding
+
 N_STRATA = 8  # of brightness
+# Noise counts as photon noise if it rises between this share of the pairs of strata, and
+# its variance grows at least this much from the darkest to the brightest.
+RISING_SHARE, MIN_RISE = 0.85, 2
+
 LARGE_IMAGE = 128**2  # enough pixels for an estimate of its own
-MAX_APART = 8
+MAX_APART = 8  # images that are estimated one by one, to see whether they differ
 
 
 class _Channel(NamedTuple):
@@ -59,24 +75,26 @@ class _Samples(NamedTuple):
         if len(excess) < MIN_BLOCKS or excess.mean() <= 0 or not np.ptp(excess):
             return float(variance)
         # Follow the trend down to a block that is no busier than noise, within reason.
-        slope = np.clip(np.polyfit(excess, flat.variance, 1)[0], 0, 0.5)
+        slope = np.clip(np.polyfit(excess, flat.variance, 1)[0], 0, MAX_TEXTURE_SLOPE)
         quietest = flat.variance[: MIN_BLOCKS // 3].mean()
         trend = variance - slope * excess.mean() / (1 - slope)
-        return float(max(trend, min(0.9 * quietest, variance)))
+        return float(max(trend, min(MIN_QUIET_SHARE * quietest, variance)))
 
 
 def estimate_noise(images: Sequence[Array], assume_white: bool = False) -> NoiseProfile:
     """Describe the noise that images share."""
-    profile = _estimate_together(images, assume_white)
+    profile = estimate_from_patches(survey(images), assume_white)
     large = [image for image in images if image[0].size >= LARGE_IMAGE]
     if len(large) < 2:
         return profile
     # If images differ in gain, the flattest blocks all come from the quietest of them.
     chosen = large[:: -(-len(large) // MAX_APART)]
-    apart = np.array([_estimate_together([image], assume_white).levels for image in chosen])
+    apart = np.array(
+        [estimate_from_patches(survey([image]), assume_white).levels for image in chosen]
+    )
     # One high estimate among several may be texture: it alone does not decide.
     trusted = np.sort(apart, axis=0)[: max(2, len(apart) - 1)]
-    differ = np.array(list(map(rms, trusted.T))) > 1.1 * profile.levels
+    differ = np.array(list(map(rms, trusted.T))) > CHANCE * profile.levels
     levels = np.where(differ, list(map(rms, apart.T)), profile.levels)
     return profile._replace(levels=levels, varies=bool(differ.any()))
 
@@ -91,10 +109,10 @@ def require_uncorrelated(profile: NoiseProfile) -> None:
         )
 
 
-def _estimate_together(images: Sequence[Array], assume_white: bool) -> NoiseProfile:
+def estimate_from_patches(patches: Sequence[Array], assume_white: bool) -> NoiseProfile:
+    """Describe the noise in the patches of a `survey`."""
     channels = [
-        _estimate_channel(tiles, assume_white)
-        for tiles in zip(*survey(images), strict=True)
+        _estimate_channel(tiles, assume_white) for tiles in zip(*patches, strict=True)
     ]
     levels, knots, spreads, correlated, coarseness = map(
         np.array, zip(*channels, strict=True)
@@ -105,7 +123,7 @@ def _estimate_together(images: Sequence[Array], assume_white: bool) -> NoiseProf
 
 
 def _estimate_channel(tiles: Sequence[Array], assume_white: bool) -> _Channel:
-    for size in (BLOCK_SIZE, 5, 4, 3, 2):  # scattered holes leave only small blocks whole
+    for size in (BLOCK_SIZE, *SMALLER_BLOCKS):
         blocks = _sample_blocks(tiles, size, MAX_BLOCKS)
         if len(blocks) >= N_STRATA * MIN_BLOCKS or not any(
             np.isnan(t).any() for t in tiles
@@ -126,7 +144,7 @@ def _estimate_channel(tiles: Sequence[Array], assume_white: bool) -> _Channel:
     samples, coarseness = correlated or (_measure_white(blocks), 1.0)
 
     level, spreads = np.sqrt(samples.noise_variance()), np.ones(N_KNOTS)
-    if level < 1e-12:
+    if level < ROUNDING:
         level = 0.0
     elif not assume_white and (line := _variance_by_brightness(samples)) is not None:
         level = np.sqrt(np.polyval(line, everywhere).clip(level**2 / 4).mean())
@@ -141,7 +159,7 @@ def _sample_blocks(tiles: Sequence[Array], size: int, limit: int) -> Array:
     shapes = [(min(tile.shape[1], size), min(tile.shape[2], size)) for tile in tiles]
     shape = max(shapes, key=lambda shape: shape[0] * shape[1])
     tiles = [tile for tile, own in zip(tiles, shapes, strict=True) if own == shape]
-    step = max(3, round(np.sqrt(sum(tile.size for tile in tiles) / limit)))
+    step = max(MIN_STEP, round(np.sqrt(sum(tile.size for tile in tiles) / limit)))
     windows = [sliding_window_view(t, shape, axis=(1, 2))[:, ::step, ::step] for t in tiles]
     blocks = np.concatenate([window.reshape(-1, *shape) for window in windows])
     return blocks[~np.isnan(blocks).any(axis=(1, 2))]
@@ -162,12 +180,12 @@ def _measure_white(blocks: Array) -> _Samples:
     spectra = fft.dctn(blocks, axes=(1, 2), norm="ortho").reshape(len(blocks), -1)
     frequency = reduce(np.add.outer, [np.arange(n) / n for n in blocks.shape[1:]])
     spectra = spectra[:, np.argsort(frequency, axis=None, kind="stable")[1:]]
-    if len(spectra) >= 4 * spectra.shape[1]:  # enough to improve on the DCT
+    if len(spectra) >= BLOCKS_PER_COMPONENT * spectra.shape[1]:
         # Each half takes the other's principal axes, which its own noise has not bent.
         halves = np.array_split(spectra, 2)
         axes = [np.linalg.eigh(half.T @ half).eigenvectors[:, ::-1] for half in halves]
         spectra = np.vstack([halves[0] @ axes[1], halves[1] @ axes[0]])
-    busy, quiet = np.split(spectra**2, [int(0.7 * spectra.shape[1])], axis=1)
+    busy, quiet = np.split(spectra**2, [int(BUSY_SHARE * spectra.shape[1])], axis=1)
     busyness = busy.sum(axis=1) / max(busy.shape[1], 1)
     return _Samples(blocks.mean(axis=(1, 2)), busyness, quiet.mean(axis=1))
 
@@ -188,18 +206,21 @@ def _measure_correlated(quads: Array) -> tuple[_Samples, float] | None:
     power = fft.dctn(blocks, axes=(1, 2), norm="ortho") ** 2
     power = power[np.argsort(busyness, kind="stable")]
     radius = np.hypot(*np.indices(power.shape[1:]))
-    edges = pairwise([0, 2.3, 4.5, 7, np.inf])
+    edges = pairwise(BAND_EDGES)
     bands = np.array(
         [power[:, (a < radius) & (radius <= b)].mean(axis=1) for a, b in edges]
     )
     n = len(power)
     lowest, low, high, highest = np.median(bands[:, : max(MIN_BLOCKS, n // 12)], axis=1)
-    busier = max(np.median(bands[2, n // 4 : n // 2]) / 1.1, high)
+    busier = max(np.median(bands[2, n // 4 : n // 2]) / CHANCE, high)
     # Compression can leave the highest frequencies with nothing but the pixels' rounding.
     steps = np.diff(np.unique(blocks))
-    only_rounding = steps.size > 0 and highest < min(steps.min() ** 2, lowest / 10)
-    is_falling = high**3 > 1.7 * highest * busier**2 and lowest * highest**2 < low * high**2
-    if not (only_rounding or is_falling):
+    only_rounding = steps.size > 0 and highest < min(
+        steps.min() ** 2, lowest / ROUNDING_DEPTH
+    )
+    is_falling = high**3 > FALLING * highest * busier**2
+    is_steep = lowest * highest**2 >= low * high**2
+    if not (only_rounding or (is_falling and not is_steep)):
         return None
     samples = _Samples(blocks.mean(axis=(1, 2)), busyness, blocks.var(axis=(1, 2), ddof=1))
     variance = np.median(samples.flattest().variance)
@@ -221,9 +242,9 @@ def _variance_by_brightness(samples: _Samples) -> Array | None:
     slope = np.median(slopes)  # Theil and Sen's line, which a textured stratum cannot tilt
     line = np.array([slope, np.median(variances - slope * means)])
     darkest, brightest = np.polyval(line, means[[0, -1]])
-    if np.mean(slopes > 0) < 0.85 or brightest < 2 * darkest:
+    if np.mean(slopes > 0) < RISING_SHARE or brightest < MIN_RISE * darkest:
         return None
     # With the line's shape known, all the strata together set its height.
     expected = np.polyval(line, samples.brightness).clip(variances.min())
     relative = _Samples(samples.brightness, *(values / expected for values in samples[1:]))
-    return line * relative.noise_variance(len(expected) // 8)
+    return line * relative.noise_variance(len(expected) // N_STRATA)

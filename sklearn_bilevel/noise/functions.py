@@ -5,10 +5,12 @@ from typing import Any
 import numpy as np
 from sklearn.utils import check_random_state
 
-from .._arrays import as_real_array, is_collection, result_dtype
 from .._checks import check_choice, check_number
 from .._typing import Array
+from ..images.arrays import as_real_array, is_collection, result_dtype
 from .blind import estimate_noise
+
+RGBA = 4  # a last axis no longer than this holds channels, not columns
 
 
 def add_noise(images: Any, noise_level: float, random_state: Any = None) -> Any:
@@ -62,7 +64,7 @@ def estimate_noise_level(image: Any, channel_axis: int | None = None) -> float:
     """
     image = as_real_array(image, "image")
     check_choice("channel_axis", channel_axis, (None, *range(-image.ndim, image.ndim)))
-    if channel_axis is None and image.ndim > 2 and image.shape[-1] <= 4:
+    if channel_axis is None and image.ndim > 2 and image.shape[-1] <= RGBA:
         channel_axis = -1
     image = image[None] if channel_axis is None else np.moveaxis(image, channel_axis, 0)
     planes = image.reshape(len(image), -1, *(1, 1, *image.shape[1:])[-2:])

@@ -4,18 +4,27 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from .._arrays import rms
 from .._typing import Array
-from .._windows import blurred, filled, survey
+from ..images.arrays import rms
+from ..images.holes import filled
+from ..images.survey import survey
+from ..images.windows import blurred
 from .profile import BRIGHTNESS_BLUR, SPREAD_LIMITS, Brightness, NoiseProfile, place_knots
 
 SIGNIFICANT = 5  # standard errors
+# A sensor gains nothing on noise whose correlation, and whose change in level or mean
+# with brightness, are below these.
+WHITE_CORRELATION, WHITE_DEPARTURE = 0.03, 0.1
+STRONG_CORRELATION = 0.3  # above it, filters at coarser scales pay for themselves
+# The share of the differences that noisy targets can explain. Less is not worth a
+# correction. With more, the inputs are blurred rather than cleaner.
+TARGET_SHARES = (0.1, 0.8)
 
 
 def measure_noise(noisy: Sequence[Array], targets: Sequence[Array]) -> NoiseProfile:
     """Describe the noise in ``noisy``, given targets that may have noise of their own."""
-    inputs, references = survey(noisy), survey(targets)
-    differences = [f - g for f, g in zip(inputs, references, strict=True)]
+    references = survey(targets)
+    differences = [f - g for f, g in zip(survey(noisy), references, strict=True)]
     pixels = _pixels(differences)
     if np.isnan(pixels).all():
         raise ValueError("The pairs have no pixel that is measured in both images.")
@@ -34,9 +43,11 @@ def measure_noise(noisy: Sequence[Array], targets: Sequence[Array]) -> NoiseProf
     knots = np.array(list(map(place_knots, means[:, measured])))
     spreads, varies = _spreads(residuals, references, knots, levels > 0)
     between_pixels, between_channels = _correlations(residuals)
-    is_white = not varies and max(between_pixels, between_channels) < 0.03
+    is_white = not varies and max(between_pixels, between_channels) < WHITE_CORRELATION
     levels *= np.sqrt(_input_share(residuals, [g / unit for g in references]))
-    return NoiseProfile(levels, knots, spreads, is_white, between_pixels > 0.3)
+    return NoiseProfile(
+        levels, knots, spreads, is_white, between_pixels > STRONG_CORRELATION
+    )
 
 
 def _pixels(tiles: Sequence[Array]) -> Array:
@@ -57,7 +68,7 @@ def _spreads(
     spreads = np.where(is_noisy[:, None], np.sqrt(squares / counts), 1).clip(*SPREAD_LIMITS)
     departure = np.maximum(np.abs(np.log(spreads)), np.abs(sums / counts))
     excess = departure - SIGNIFICANT / np.sqrt(counts)
-    return spreads, bool(excess.max() > 0.1)
+    return spreads, bool(excess.max() > WHITE_DEPARTURE)
 
 
 def _correlations(residuals: list[Array]) -> tuple[float, float]:
@@ -98,5 +109,5 @@ def _input_share(residuals: list[Array], references: list[Array]) -> float:
         return 1.0
     theirs = products.mean() / rms(residual) ** 2
     error = rms(products) / np.sqrt(products.size) / rms(residual) ** 2
-    # Beyond 0.8 the inputs are blurred rather than cleaner: no share of noise explains it.
-    return 1 - theirs if max(0.1, SIGNIFICANT * error) < theirs < 0.8 else 1.0
+    least, most = TARGET_SHARES
+    return 1 - theirs if max(least, SIGNIFICANT * error) < theirs < most else 1.0

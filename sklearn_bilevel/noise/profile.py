@@ -4,13 +4,16 @@ from typing import NamedTuple
 
 import numpy as np
 
-from .._arrays import rms
 from .._typing import Array
-from .._windows import blurred
+from ..images.arrays import rms
+from ..images.windows import blurred
 
-N_KNOTS = 8
-BRIGHTNESS_BLUR = 1.5
-SPREAD_LIMITS = (0.2, 5.0)
+N_KNOTS = 8  # of a curve over brightness: enough for a square root, and clipped ends
+KNOT_QUANTILES = (0.001, 0.999)  # the ends of a curve, which stray pixels must not set
+BRIGHTNESS_BLUR = 1.5  # in pixels: it cuts the noise fivefold, yet follows edges
+SPREAD_LIMITS = (0.2, 5.0)  # wider differences between pixels make the solves stiff
+# Channels up to this number are modelled in pairs, at a cost in the square of it.
+MAX_COUPLED_CHANNELS = 16
 
 
 class NoiseProfile(NamedTuple):
@@ -38,7 +41,7 @@ class NoiseProfile(NamedTuple):
 
 def place_knots(values: Array) -> Array:
     """Spread knots over values: more where there are many, but none far from the next."""
-    quantiles = np.quantile(values, np.linspace(0.001, 0.999, N_KNOTS))
+    quantiles = np.quantile(values, np.linspace(*KNOT_QUANTILES, N_KNOTS))
     return quantiles / 2 + np.linspace(quantiles[0], quantiles[-1], N_KNOTS) / 2
 
 

@@ -80,7 +80,9 @@ def test_each_axis_of_a_volume_has_its_own_filter_size(rng):
 )
 def test_a_second_noisy_frame_serves_as_the_target(corrupt, rng):
     first, second, third = (corrupt(SCENE, rng) for _ in range(3))
-    model = AnalysisOperatorLearner(12, filter_size=3, max_iter=150, random_state=0)
+    model = AnalysisOperatorLearner(
+        12, filter_size=3, smoothing=0.003, max_iter=150, random_state=0
+    )
     from_clean = model.fit([first], [SCENE]).score(third, SCENE)
     assert model.fit([first], [second]).score(third, SCENE) > from_clean - 0.25
     assert model.noise_level_ == pytest.approx(np.std(first - SCENE), rel=0.05)
@@ -133,7 +135,7 @@ def test_a_missing_pixel_has_no_weight_on_its_first_guess(kind, noisy, clean, mo
     image = noisy[0].copy()
     image[10:13, 20:22] = np.nan
     expected = model.transform(image)
-    monkeypatch.setattr("sklearn_bilevel.learning.observation.filled", np.nan_to_num)
+    monkeypatch.setattr("sklearn_bilevel.model.observation.filled", np.nan_to_num)
     assert_allclose(model.transform(image), expected, atol=0.02)
 
 
@@ -157,7 +159,13 @@ def test_an_image_with_no_measurement_raises(noisy, clean):
 def test_joint_colour_beats_channel_by_channel():
     clean = data.astronaut()[40:168, 160:288]
     noisy, test = add_noise([clean, clean], 25, random_state=0)
-    params = {"n_components": 24, "filter_size": 3, "max_iter": 150, "random_state": 0}
+    params = {
+        "n_components": 24,
+        "filter_size": 3,
+        "smoothing": 0.003,
+        "max_iter": 150,
+        "random_state": 0,
+    }
     joint = AnalysisOperatorLearner(channel_axis=-1, **params).fit([noisy], [clean])
     apart = AnalysisOperatorLearner(**params).fit(noisy.T, clean.T)
     assert joint.score(test, clean) > apart.score(test.T, clean.T) + 1

@@ -8,11 +8,11 @@ from numpy.testing import assert_allclose, assert_array_equal
 from skimage import data
 from skimage.metrics import peak_signal_noise_ratio
 from sklearn.datasets import load_digits
-from sklearn.discriminant_analysis import LinearDiscriminantAnalysis
 from sklearn.metrics import make_scorer
 from sklearn.model_selection import GridSearchCV, cross_val_score
 from sklearn.pipeline import Pipeline, make_pipeline
 from sklearn.preprocessing import FunctionTransformer, StandardScaler
+from sklearn.tree import DecisionTreeClassifier
 from sklearn.utils.estimator_checks import check_estimator
 
 from sklearn_bilevel import (
@@ -113,17 +113,20 @@ def digits():
 def test_a_pipeline_into_a_classifier(digits):
     noisy, clean, labels = digits
     denoiser = AnalysisOperatorLearner(
-        24, filter_size=5, image_shape=(8, 8), max_iter=25, random_state=0
+        16, penalty="log", filter_size=5, image_shape=(8, 8), max_iter=150, random_state=0
     )
-    pipeline = Pipeline([("denoise", denoiser), ("classify", LinearDiscriminantAnalysis())])
-    alone = cross_val_score(LinearDiscriminantAnalysis(), noisy, labels, cv=3).mean()
+    # A tree sees single pixels, so it gains by denoising; a linear model would not.
+    tree = DecisionTreeClassifier(random_state=0)
+    pipeline = Pipeline([("denoise", denoiser), ("classify", tree)])
+    alone = cross_val_score(tree, noisy, labels, cv=3).mean()
     unsupervised = cross_val_score(pipeline, noisy, labels, cv=3).mean()
     params = {"denoise__clean": clean}
     prefixed = cross_val_score(pipeline, noisy, labels, cv=3, params=params).mean()
     with sklearn.config_context(enable_metadata_routing=True):
         routed = cross_val_score(pipeline, noisy, labels, cv=3, params={"clean": clean})
     assert routed.mean() == prefixed != unsupervised
-    assert min(prefixed, unsupervised) > alone - 0.03
+    assert prefixed > alone + 0.02
+    assert unsupervised > alone
 
 
 def test_after_a_scaler_the_targets_must_be_scaled_too(digits):

@@ -1,3 +1,5 @@
+import tracemalloc
+
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
@@ -107,3 +109,26 @@ def test_the_learned_weight_is_as_good_as_a_search(noisy, clean, smoothing):
 
 def test_no_weight_changes_nothing(noisy):
     assert np.array_equal(TVDenoiser(0).fit_transform(noisy), noisy)
+
+
+@pytest.mark.parametrize(
+    "params",
+    [{"weight": 1}, {"weight": 1, "smoothing": 0.1}, {}, {"noise_model": "sensor"}],
+    ids=str,
+)
+def test_memory_is_linear_in_the_channels(params, rng):
+    def peak_memory(n_channels):
+        clean = np.broadcast_to(rng.normal(size=(8, 8, 1)), (1, 8, 8, n_channels))
+        noisy = add_noise(clean, 1)
+        tracemalloc.start()
+        restored = TVDenoiser(channel_axis=-1, max_iter=1, **params).fit_transform(
+            noisy, clean
+        )
+        peak = tracemalloc.get_traced_memory()[1]
+        tracemalloc.stop()
+        assert np.std(restored - clean) < np.std(noisy - clean)
+        return peak
+
+    peak_memory(100)  # compiles, for both precisions
+    peak_memory(400)
+    assert peak_memory(400) < 5 * peak_memory(100)

@@ -4,26 +4,20 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose
 
-from sklearn_bilevel.energy.penalties import DEAD_ZONE, L1, LOG
-from sklearn_bilevel.energy.solvers import Stopping
-from sklearn_bilevel.learning.basis import (
-    difference_filters,
-    initial_filters,
-    initial_guide,
-)
-from sklearn_bilevel.learning.models import Model, SynthesisModel
+from sklearn_bilevel.images.containers import Layout
 from sklearn_bilevel.learning.objective import Objective
-from sklearn_bilevel.learning.observation import observe
 from sklearn_bilevel.learning.pairs import Pair
-from sklearn_bilevel.learning.parameters import (
-    GUIDE_COORDINATES,
-    SENSOR_COORDINATES,
-    Logarithm,
-    Parameters,
-    ZeroMeanFilters,
-)
-from sklearn_bilevel.learning.sensor import Sensor
+from sklearn_bilevel.learning.parameters import Parameters
+from sklearn_bilevel.learning.starts import initial_filters, initial_guide
+from sklearn_bilevel.model.analysis import AnalysisPrior
+from sklearn_bilevel.model.model import Calibration, Model
+from sklearn_bilevel.model.observation import observe
+from sklearn_bilevel.model.penalties import L1, LOG
+from sklearn_bilevel.model.sensor import Sensor
+from sklearn_bilevel.model.synthesis import SynthesisPrior
+from sklearn_bilevel.model.total_variation import TotalVariation
 from sklearn_bilevel.noise.profile import N_KNOTS, NoiseProfile
+from sklearn_bilevel.solvers.stopping import Stopping
 
 LAYOUTS = {  # the shapes of an image and of a filter
     "grey": ((1, 1, 7, 9), (1, 1, 3, 3)),
@@ -33,14 +27,12 @@ LAYOUTS = {  # the shapes of an image and of a filter
 }
 
 
-def make_model(kind, shape, n_scales, rng):
+def make_prior(kind, shape, n_scales, rng):
     filters = initial_filters("random", 3, shape, rng)
-    learned = {"filters": ZeroMeanFilters()}
     if kind == "l1":
-        return Model(0.3 * filters, np.ones(3), L1, 0.1, n_scales), learned
+        return AnalysisPrior(0.3 * filters, np.ones(3), L1, 0.1, n_scales)
     if kind == "log":
-        model = Model(filters, rng.uniform(0.2, 0.5, 3), LOG, 0.1, n_scales)
-        return model, learned | {"weights": Logarithm()}
+        return AnalysisPrior(filters, rng.uniform(0.2, 0.5, 3), LOG, 0.1, n_scales)
     if kind.startswith("guided"):
         filters = initial_filters("random", 4, shape, rng)
         weights = rng.uniform(0.2, 0.5, 2 if kind == "guided groups" else 4)
@@ -48,13 +40,10 @@ def make_model(kind, shape, n_scales, rng):
             2, 2, len(weights), (shape[0], *np.minimum(shape[1:], 2)), rng
         )
         guide = replace(guide, dilations=np.array([2, 1]))
-        model = Model(filters, weights, LOG, 0.1, n_scales, guide=guide)
-        return model, learned | {"weights": Logarithm()} | GUIDE_COORDINATES
+        return AnalysisPrior(filters, weights, LOG, 0.1, n_scales, guide)
     if kind == "synthesis":
-        prior = (2 * filters, np.ones(3), DEAD_ZONE, 0.5, n_scales)
-        return SynthesisModel(*prior, blur=np.array([1.2])), learned | {"blur": Logarithm()}
-    differences = difference_filters(shape[0], np.array([2, 1, 1.5])[shape[1] == 1 :])
-    return Model(differences, np.array([0.6]), L1, 0.1), {"weights": Logarithm()}
+        return SynthesisPrior(2 * filters * filters[0, 0].size, 1.2, 0.5, n_scales)
+    return TotalVariation(0.6, None, 0.1, np.array([2, 1, 1.5])[shape[1] == 1 :], shape[0])
 
 
 @pytest.mark.parametrize("instrument", [False, True])
@@ -65,24 +54,25 @@ def make_model(kind, shape, n_scales, rng):
 def test_every_coordinate_matches_finite_differences(kind, layout, instrument, rng):
     """An instrument adds a sensor, a second scale, missing pixels and the other loss."""
     image_shape, filter_shape = LAYOUTS[layout]
-    model, learned = make_model(kind, filter_shape, 2 if instrument else 1, rng)
+    sensor, ndim = None, 2 if image_shape[1] == 1 else 3
+    prior = make_prior(kind, filter_shape, 2 if instrument else 1, rng)
     targets = rng.normal(size=(2, *image_shape))
     noisy, levels = targets + rng.normal(size=targets.shape), np.ones(image_shape[0])
     if instrument:
         knots = np.outer(levels, np.linspace(-1, 1, N_KNOTS))
         profile = NoiseProfile(levels, knots, np.exp(knots / 2), False, False)
-        sensor = Sensor.initial(profile, 2 if image_shape[1] == 1 else 3)
-        model, learned = replace(model, sensor=sensor), learned | SENSOR_COORDINATES
+        sensor = Sensor.initial(profile, ndim)
         noisy[0, 0, 0, 1, 1] = targets[1, 0, 0, 1, 2] = np.nan
+    model = Model(prior, sensor, Calibration(1.0, levels), Layout(None, 0, ndim))
     pairs = [Pair(observe(noisy, levels, model.sensor), targets)]
-    parameters, exponent = Parameters(model, learned), 0.5 if instrument else 1
+    parameters, exponent = Parameters(model), 0.5 if instrument else 1
     tight = Stopping(1e-12, 2000)
     objective = Objective(parameters, exponent, tight, tight)
     theta = parameters.initial + 0.05 * rng.normal(size=parameters.initial.shape)
 
     _, gradient, _, unconverged = objective(theta, pairs)
     directions = np.eye(len(theta))
-    if model.guide is not None:  # too many to try one by one: mix each few at random
+    if kind.startswith("guided"):  # too many to try one by one: mix each few at random
         parts = np.array_split(directions, 30)
         directions = np.array([rng.normal(size=len(part)) @ part for part in parts])
     expected = [

@@ -15,8 +15,6 @@ from sklearn_bilevel import (
     TVDenoiser,
     add_noise,
 )
-from sklearn_bilevel.energy.penalties import L1
-from sklearn_bilevel.learning.models import Model
 from sklearn_bilevel.learning.pairs import TrainingSet
 from sklearn_bilevel.noise.profile import NoiseProfile
 
@@ -61,6 +59,7 @@ def test_learning_improves_on_the_start(learner, solver, noisy, clean, photograp
 def test_analysis_beats_tv_on_other_images_with_or_without_targets(kind, photographs):
     noisy, clean, *test = photographs
     model = LEARNERS[kind](n_components=24, filter_size=5, max_iter=300, random_state=0)
+    model.set_params(smoothing=0.001, n_jobs=2)
     from_pairs = model.fit(noisy, clean).score(*test)
     assert from_pairs > TVDenoiser().fit(noisy, clean).score(*test) + 0.3
     assert model.fit(noisy).score(*test) > from_pairs - 0.4
@@ -93,9 +92,16 @@ def test_an_init_array_is_used_as_given(learner, noisy, clean, rng):
 @pytest.mark.parametrize("solver", ["adam", "lbfgs"])
 def test_max_time_ends_the_fit(solver, noisy, clean, monkeypatch):
     ticks = itertools.count()  # a clock that gains a second whenever it is read
-    for module in ("estimators.fitting", "learning.objective", "learning.optimizers"):
+    for module in (
+        "estimators.filters",
+        "learning.fitting",
+        "learning.objective",
+        "learning.optimizers",
+    ):
         monkeypatch.setattr(f"sklearn_bilevel.{module}.monotonic", lambda: next(ticks))
-    model = AnalysisOperatorLearner(8, solver=solver, max_time=100, max_iter=10**6)
+    model = AnalysisOperatorLearner(
+        8, smoothing=0.01, solver=solver, max_time=100, max_iter=10**6
+    )
     assert model.fit(noisy, clean).n_iter_ > 3
     assert 100 <= next(ticks) <= 110
     with pytest.warns(ConvergenceWarning, match="before anything was learned"):
@@ -138,7 +144,7 @@ def ctrl_c_is_heard():
 def test_an_interrupt_ends_the_fit_and_keeps_the_last_model(noisy, clean, monkeypatch):
     model = AnalysisOperatorLearner(8, max_iter=2, n_jobs=2).fit(noisy, clean)
     before, steps, next_batch = (
-        model.components_,
+        model.model_,
         itertools.count(),
         TrainingSet.random_batch,
     )
@@ -152,12 +158,12 @@ def test_an_interrupt_ends_the_fit_and_keeps_the_last_model(noisy, clean, monkey
     with pytest.raises(KeyboardInterrupt):
         model.set_params(max_iter=1000).fit(noisy, clean)
     assert next(steps) < 50
-    assert model.components_ is before
+    assert model.model_ is before
 
 
 def training_set(noisy, clean, level, rng):
     profile = NoiseProfile(np.array([level]), None, None, True, False)
-    model = Model(np.ones((1, 1, 1, 3, 3)), np.ones(1), L1, 0.1)
+    model = TVDenoiser(1).fit([np.eye(9)]).model_
     return TrainingSet(noisy, clean, np.full((len(noisy), 1), level), profile, model, rng)
 
 

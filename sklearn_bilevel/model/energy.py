@@ -1,0 +1,116 @@
+"""The energy that every model minimises, and its second derivatives."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from .._typing import Array
+from ..kernels import energy as kernels
+from ..kernels.filter_bank import analyze, filter_gradient
+from ..kernels.maps import Maps
+from ..kernels.metric import IDENTITY, Metric
+from ..solvers import smooth
+from ..solvers.preconditioner import Preconditioner, make_preconditioner
+from ..solvers.stopping import Solution, Stopping, working_precision
+from .penalties import FixedPenalty
+
+# Responses at which the built-in penalties bend most: in flat regions, and past the
+# dead zone.
+STIFFEST_RESPONSES = (0.0, 2.0)
+ROUNDING_MARGIN = 10  # rounding stays this far below the tolerance, even with no prior
+
+
+@dataclass(frozen=True, eq=False)
+class Energy:
+    """``E(x) = ½ (x - f)ᵀ Q (x - f) - bᵀx + Σ_i Σ_pixels w_i λ_i φ(‖A_i x‖)``.
+
+    ``A_i`` correlates with the filters of group ``i``; there are as many groups as
+    weights. ``λ`` are the ``local`` weights, or 1. An analysis model gives its data as
+    ``f``, and a synthesis model's dual as ``b``.
+    """
+
+    filters: Array
+    weights: Array
+    penalty: FixedPenalty
+    smoothing: float
+    n_scales: int = 1
+    metric: Metric = IDENTITY
+    local: Maps | None = None
+
+    def minimize(
+        self, f: Array, start: Array, stopping: Stopping, b: Array | None = None
+    ) -> Solution:
+        """Return ``x*``; for convex ``φ`` and ``Q = I``, to an RMS error below ``tol``."""
+        # The gradient magnifies the rounding of x by up to the energy's curvature.
+        stiffness = self._stiffness()
+        tol = stopping.tol / (ROUNDING_MARGIN + stiffness.sum(axis=1).max())
+        dtype = working_precision(f if b is None else b, tol)
+        x = start.astype(dtype, order="C")
+        b = np.empty((len(x), 0)) if b is None else b
+        compiled, preconditioner = self.lay_out(x), self.preconditioner(x, stiffness)
+        data = (f.astype(dtype), b.astype(dtype))
+        return smooth.minimize(compiled, preconditioner, *data, x, stopping)
+
+    def responses(self, x: Array) -> Maps:
+        """Return ``A x``."""
+        return analyze(self.filters, x, self.n_scales)
+
+    def slopes(self, x: Array) -> Array:
+        """Return ``w_i λ_i φ'(A_i x)``, with a map for each filter."""
+        return kernels.slopes(self.lay_out(x), self.responses(x)).to_array()
+
+    def lay_out(self, images: Array) -> kernels.CompiledEnergy:
+        """Return the energy as kernels take it, for a stack of this shape and dtype."""
+        prior = (self.filters, self.n_scales, self.weights, self.local)
+        derivatives = self.penalty.derivatives(images.dtype)
+        return kernels.lay_out(images, self.metric, *prior, derivatives, self.smoothing)
+
+    def preconditioner(
+        self, images: Array, stiffness: Array | None = None
+    ) -> Preconditioner:
+        """Return one that suits the energy's curvature in flat regions."""
+        at_zero = (self._stiffness() if stiffness is None else stiffness)[0]
+        at_zero = at_zero.astype(images.dtype)
+        total = at_zero.sum() if self.local is None else self.local.combine(at_zero)
+        return make_preconditioner(images, total)
+
+    def _stiffness(self) -> Array:
+        """Return what each group adds to the Hessian's diagonal, at stiff responses."""
+        responses = np.array(STIFFEST_RESPONSES)
+        curvatures = self.penalty.evaluate("curvature", responses, self.smoothing)
+        squares = np.sum(self.filters.reshape(len(self.weights), -1) ** 2, axis=1)
+        return np.outer(np.abs(curvatures), self.weights * squares)
+
+
+class Linearization:
+    """An energy's second derivatives at ``x``: all that implicit differentiation needs."""
+
+    def __init__(self, energy: Energy, x: Array) -> None:
+        self._energy, self._x, self._responses = energy, x, energy.responses(x)
+        self.compiled = energy.lay_out(x)
+        self.curvature = kernels.curvature_at(self.compiled, self._responses)
+
+    def solve(self, b: Array, start: Array | None, stopping: Stopping) -> Solution:
+        """Solve ``H v = b``, with ``H = Q + Σ_i A_iᵀ diag(w_i λ_i φ''(A_i x)) A_i``."""
+        b = b.astype(self._x.dtype, order="C")
+        v = np.zeros_like(b) if start is None else start.astype(b.dtype, order="C")
+        preconditioner = self._energy.preconditioner(b)
+        return smooth.solve_hessian(
+            self.compiled, preconditioner, self.curvature, b, v, stopping
+        )
+
+    def mixed_derivatives(self, v: Array, by_filters: bool) -> tuple[Maps, Array | None]:
+        """Differentiate ``⟨∇E(x), v⟩`` by ``log λ`` and, if asked, by the filters."""
+        energy = self._energy
+        slopes, changes = (
+            kernels.slopes(self.compiled, self._responses),
+            energy.responses(v),
+        )
+        by_local = kernels.differentiate_slopes(
+            self.compiled, self.curvature, slopes, changes
+        )
+        if not by_filters:
+            return by_local, None
+        shape, n_scales = energy.filters.shape, energy.n_scales
+        through_v = filter_gradient(shape, slopes, v, n_scales)
+        return by_local, through_v + filter_gradient(shape, changes, self._x, n_scales)

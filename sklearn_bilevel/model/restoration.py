@@ -1,0 +1,174 @@
+"""Applying a model to images in their own units: their levels, their tiles, the solve."""
+
+import warnings
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from functools import partial
+from numbers import Integral
+from typing import Any
+
+import numpy as np
+from sklearn.exceptions import ConvergenceWarning
+
+from .._checks import check_number
+from .._parallel import run_tasks
+from .._typing import Array
+from ..images.arrays import rms
+from ..images.survey import survey
+from ..images.tiles import solve_in_tiles
+from ..images.windows import stackable
+from ..noise.blind import estimate_from_patches
+from ..noise.units import check_same_units
+from ..solvers.stopping import Stopping
+from .model import Calibration, Model
+from .observation import kinds, observe
+from .total_variation import TotalVariation
+
+
+@dataclass(frozen=True)
+class Settings:
+    """The parameters that act on a fitted model."""
+
+    noise_level: float | str | None
+    stopping: Stopping
+    n_jobs: int | None
+
+    @classmethod
+    def of(cls, params: Mapping[str, Any]) -> "Settings":
+        """Check these among an estimator's parameters, and return them."""
+        level, n_jobs = params["noise_level"], params["n_jobs"]
+        tol, max_iter = params["inner_tol"], params["inner_max_iter"]
+        check_number("noise_level", level, allow_zero=True, also=[None, "auto"])
+        check_number("inner_tol", tol)
+        check_number("inner_max_iter", max_iter, integer=True)
+        if not isinstance(n_jobs, Integral | None) or n_jobs == 0:
+            raise ValueError(f"n_jobs must be a non-zero integer or None; got {n_jobs!r}.")
+        return cls(level, Stopping(float(tol), int(max_iter)), params["n_jobs"])
+
+    def estimates_levels(self, calibration: Calibration) -> bool:
+        """Tell whether each image's noise level is estimated from that image."""
+        return (
+            calibration.varies if self.noise_level is None else self.noise_level == "auto"
+        )
+
+
+def restore(model: Model, images: Sequence[Array], settings: Settings) -> Iterator[Array]:
+    """Yield the restored images in order, as stacks."""
+    return _solve_all(_restore_tiles, model, images, settings)
+
+
+def sparse_codes(
+    model: Model, images: Sequence[Array], settings: Settings
+) -> Iterator[Array]:
+    """Yield a synthesis model's codes in order, as stacks."""
+    return _solve_all(_code_tiles, model, images, settings)
+
+
+def check_images(model: Model, images: Sequence[Array], settings: Settings) -> None:
+    """Raise unless the images have the model's channels and, if it matters, its units."""
+    check_channels(images, model.n_channels)
+    if _has_fixed_weight(model):
+        return
+    calibration = model.calibration
+    if model.sensor is not None:  # its curves are tied to the data's own units
+        check_same_units(images, calibration.level, "Rescale X.")
+    elif settings.noise_level is None and not calibration.varies:
+        remedy = "Rescale X, or set noise_level to a number or 'auto'."
+        check_same_units(images, calibration.level, remedy)
+
+
+def check_channels(images: Sequence[Array], n_channels: int) -> None:
+    """Raise unless every image has this many channels."""
+    for index in (run.start for run in stackable(images)):
+        if len(image := images[index]) != n_channels:
+            raise ValueError(
+                f"Image {index} has {len(image)} channel(s), but the model is for "
+                f"{n_channels}. Check channel_axis, which takes effect in fit, or fit one "
+                "model for each."
+            )
+
+
+def noise_levels(
+    calibration: Calibration, images: Sequence[Array], settings: Settings
+) -> Array:
+    """Return the noise level of each channel of each image."""
+    if not settings.estimates_levels(calibration):
+        level = calibration.level if settings.noise_level is None else settings.noise_level
+        return np.tile(float(level) * calibration.channel_scales, (len(images), 1))
+    tasks = ((survey([image]), calibration.assumes_white) for image in images)
+    profiles = run_tasks(estimate_from_patches, tasks, len(images), settings.n_jobs)
+    # A prior that has met only white noise takes coarser noise for detail, unless it is
+    # given the level that such noise has at low frequencies.
+    coarse = calibration.knows_only_white
+    return np.array([own.levels * (own.coarseness if coarse else 1) for own in profiles])
+
+
+def warn_unconverged(where: str, stopping: Stopping) -> None:
+    """Say that a solve ran out of iterations."""
+    warnings.warn(
+        f"The inner solver did not converge on {where}: it had not reached inner_tol="
+        f"{stopping.tol} after inner_max_iter={stopping.max_iter} iterations. "
+        "Raise inner_max_iter, inner_tol or smoothing.",
+        ConvergenceWarning,
+        stacklevel=2,
+    )
+
+
+SolveTiles = Callable[[Model, Stopping, Array, Array], tuple[Array, bool]]
+
+
+def _solve_all(
+    solve: SolveTiles, model: Model, images: Sequence[Array], settings: Settings
+) -> Iterator[Array]:
+    levels = noise_levels(model.calibration, images, settings)
+    if isinstance(model.prior, TotalVariation) and _has_fixed_weight(model):
+        levels = model.prior.common_levels(levels)
+    margin_for = partial(model.prior.margin, spatial_ndim=model.layout.spatial_ndim)
+    solve_tile = partial(_solve_by_kind, partial(solve, model, settings.stopping))
+    warned = False
+    for result, converged in solve_in_tiles(
+        solve_tile, images, levels, margin_for, settings.n_jobs
+    ):
+        if not (converged or warned):
+            warn_unconverged("an image", settings.stopping)
+            warned = True
+        yield result
+
+
+def _solve_by_kind(
+    solve: Callable[[Array, Array], tuple[Array, bool]], tiles: Array, levels: Array
+) -> tuple[Array, bool]:
+    """Solve a stack in parts, so that no image's result depends on the others."""
+    if len(tiles) == 1:
+        return solve(tiles, levels)
+    labels = kinds(tiles, levels)
+    results, converged = zip(
+        *(solve(tiles[labels == kind], levels) for kind in np.unique(labels)), strict=True
+    )
+    places = np.argsort(np.argsort(labels, kind="stable"))
+    return np.concatenate(results)[places], all(converged)
+
+
+def _restore_tiles(
+    model: Model, stopping: Stopping, tiles: Array, levels: Array
+) -> tuple[Array, bool]:
+    seen = observe(tiles, levels, model.sensor)
+    if seen.noise_free.all() and seen.missing is None:
+        return tiles, True
+    solved = model.prior.solve(seen, stopping)
+    return seen.in_own_units(solved.u, tiles), bool(solved.solution.converged.all())
+
+
+def _code_tiles(
+    model: Model, stopping: Stopping, tiles: Array, levels: Array
+) -> tuple[Array, bool]:
+    seen = observe(tiles, levels, model.sensor)
+    if seen.noise_free.all() and seen.f.any():
+        raise ValueError("Codes need a noise level above 0. Set noise_level.")
+    solved = model.prior.solve(seen, stopping)
+    codes = np.float64(rms(levels)) * solved.energy.slopes(solved.solution.x)
+    return codes, bool(solved.solution.converged.all())
+
+
+def _has_fixed_weight(model: Model) -> bool:
+    return isinstance(model.prior, TotalVariation) and model.prior.fixed_weight is not None

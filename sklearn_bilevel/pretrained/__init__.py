@@ -1,0 +1,1 @@
+"""The models that come with the package. See NOTICE for the terms of their images."""

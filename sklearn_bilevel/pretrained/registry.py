@@ -1,0 +1,22 @@
+"""The names of the pretrained models, and reading them."""
+
+from dataclasses import replace
+from functools import cache
+from pathlib import Path
+
+import numpy as np
+
+from ..model.model import Calibration
+from ..storage.files import Saved, read_file
+
+ANALYSIS_MODELS = ("gray", "gray-fast", "color", "paper-analysis")
+SYNTHESIS_MODELS = ("paper-synthesis",)
+
+
+@cache
+def read_pretrained(name: str) -> Saved:
+    """Return a model that comes with the package, ready for images in any units."""
+    saved = read_file(Path(__file__).with_name(f"{name}.npz"))
+    scales = np.ones(saved.model.n_channels)
+    calibration = Calibration(np.nan, scales, varies=True, knows_only_white=True)
+    return saved._replace(model=replace(saved.model, calibration=calibration))

@@ -1,0 +1,85 @@
+"""What spares the solvers iterations: a change of variables, and a good start.
+
+Priors are stiffest at high frequencies, and where local weights are high. The solvers
+therefore move in ``ξ``, with ``x = G (I + aΔ) ξ``: a little diffusion, then a gain for each
+pixel. That changes neither the minimiser nor the test that they stop on.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from .._typing import Array
+from ..kernels.compilation import kernel
+from ..kernels.diffusion import diffuse, neighbours
+from ..kernels.products import flat
+
+DIFFUSION = 0.62  # the most that it takes from the highest frequency
+HALF_STIFFNESS = 3  # a prior this stiff gets half of that, and a weak one needs none
+START_BLUR = 0.8  # the share of a pixel that each blur of the start gives its neighbours
+
+
+class Preconditioner(NamedTuple):
+    """``G`` and ``aΔ`` for the flat images of a stack."""
+
+    gains: Array  # (n_images, size), or empty rows for none
+    strides: Array
+    links: Array  # (n_axes, size): ``a`` if a pixel has a next neighbour there, else 0
+    buffer: Array
+
+
+def make_preconditioner(images: Array, stiffness: Array) -> Preconditioner:
+    """Return one for a stack, given the prior's curvature: one number, or one a pixel."""
+    _, strides, links = neighbours(images.shape[1:], images.dtype)
+    gains = np.empty((len(images), 0), images.dtype)
+    if stiffness.ndim:
+        gains = 1 / np.sqrt(1 + stiffness, dtype=images.dtype)
+        gains = flat(np.broadcast_to(gains, images.shape).copy())
+    else:
+        links *= stiffness / (stiffness + HALF_STIFFNESS)
+    links *= DIFFUSION / (4 * len(strides))
+    return Preconditioner(gains, strides, links, np.empty_like(links[0]))
+
+
+@kernel
+def to_image(preconditioner: Preconditioner, k: int, step: Array, out: Array) -> None:
+    """Turn a step in image ``k``'s ``ξ`` into one in ``x``."""
+    gains = preconditioner.gains[k]
+    diffuse(preconditioner.strides, preconditioner.links, step, out)
+    for p in range(len(gains)):
+        out[p] *= gains[p]
+
+
+@kernel
+def from_image(preconditioner: Preconditioner, k: int, slope: Array, out: Array) -> None:
+    """Turn a gradient by image ``k``'s ``x`` into one by ``ξ``."""
+    gains, scaled = preconditioner.gains[k], preconditioner.buffer
+    for p in range(len(gains)):
+        scaled[p] = gains[p] * slope[p]
+    source = scaled if len(gains) else slope
+    diffuse(preconditioner.strides, preconditioner.links, source, out)
+
+
+def rough_noise(f: Array) -> Array:
+    """Guess a stack's unit noise: what a blur removes, but less where that is too much."""
+    _, strides, links = neighbours(f.shape[1:], f.dtype)
+    links *= START_BLUR / (2 * len(strides))
+    noise = np.empty(f.shape, f.dtype)
+    _guess_noise(strides, links, flat(f), flat(noise), np.empty((2, f[0].size), f.dtype))
+    return noise
+
+
+@kernel
+def _guess_noise(strides: Array, links: Array, f: Array, out: Array, spare: Array) -> None:
+    first, second, one = spare[0], spare[1], f.dtype.type(1)
+    for k in range(len(f)):
+        image, noise = f[k], out[k]
+        diffuse(strides, links, image, first)
+        diffuse(strides, links, first, second)
+        for p in range(len(image)):
+            noise[p] = image[p] - second[p]
+            first[p] = noise[p] * noise[p]
+        diffuse(strides, links, first, second)
+        diffuse(strides, links, second, first)
+        for p in range(len(image)):
+            noise[p] /= max(first[p], one)

@@ -1,0 +1,1 @@
+"""Model files: the archive, the model's named fields, and migrations from old versions."""

@@ -1,0 +1,107 @@
+"""A ``.npz`` archive of plain arrays, whose entry ``header`` is JSON and refers to them.
+
+Where a value is not one of JSON's, the header holds ``{kind: content}`` instead.
+"""
+
+import json
+import os
+import shutil
+import sys
+import tempfile
+import zipfile
+import zlib
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from .._typing import Array
+
+PathLike = str | os.PathLike[str]
+
+# What reading a file that is foreign, truncated or damaged can raise.
+DAMAGE = (
+    zipfile.BadZipFile,
+    zlib.error,
+    AttributeError,
+    EOFError,
+    LookupError,
+    OSError,
+    RuntimeError,
+    TypeError,
+    ValueError,
+)
+
+
+def write_archive(path: PathLike, header: dict[str, Any], arrays: dict[str, Any]) -> None:
+    """Write an archive; the path holds the old file or the whole new one."""
+    with replacing(path) as draft, draft.open("wb") as file:
+        np.savez_compressed(file, header=json.dumps(header), **arrays)
+        file.flush()
+        os.fsync(file.fileno())
+
+
+@contextmanager
+def replacing(path: PathLike) -> Iterator[Path]:
+    """Yield a draft that takes the path's place, and its permissions, if all goes well."""
+    path = Path(path).resolve()
+    with tempfile.TemporaryDirectory(dir=path.parent) as folder:
+        draft = Path(folder, path.name)
+        yield draft
+        if path.exists():
+            if sys.platform != "win32":
+                for owner in ((-1, path.stat().st_gid), (path.stat().st_uid, -1)):
+                    with suppress(PermissionError):  # only root may give a file away
+                        os.chown(draft, *owner)
+            shutil.copymode(path, draft)
+        draft.replace(path)
+
+
+def encode(name: str, value: Any, arrays: dict[str, Array]) -> Any:
+    """Return a value as JSON, and add its arrays to ``arrays`` under its name."""
+    if isinstance(value, np.generic):
+        return value.item()
+    if isinstance(value, bool | int | float | str | None):
+        return value
+    if isinstance(value, list | tuple):
+        items = [encode(f"{name}.{k}", item, arrays) for k, item in enumerate(value)]
+        return {"list" if isinstance(value, list) else "tuple": items}
+    if value is np.random:  # scikit-learn takes None for the same generator
+        return None
+    if isinstance(value, np.random.RandomState):
+        return {"random_state": encode(name, value.get_state(), arrays)}
+    array = np.asarray(value)
+    if array.dtype != object:
+        arrays[name] = array
+        return {"array": name}
+    if array.ndim == 0:
+        raise TypeError(
+            f"A model file holds no code, so not the {type(value).__name__} in {name}. "
+            "Use pickle."
+        )
+    return {"objects": encode(name, array.tolist(), arrays)}
+
+
+def decode(value: Any, arrays: Any) -> Any:
+    """Undo `encode`."""
+    if not isinstance(value, dict):
+        return value
+    ((kind, content),) = value.items()
+    match kind:
+        case "array":
+            return arrays[content]
+        case "list":
+            return [decode(item, arrays) for item in content]
+        case "tuple":
+            return tuple(decode(item, arrays) for item in content)
+        case "objects":
+            return np.array(decode(content, arrays), object)
+        case "random_state":
+            state = np.random.RandomState()
+            state.set_state(decode(content, arrays))
+            return state
+        case "sensor" | "guide":  # versions 1 and 2 held their fields in a tuple
+            return decode(content, arrays)
+    raise KeyError(kind)

@@ -1,11 +1,13 @@
-"""The pretrained models: quality, speed, unknown noise, other photographs, fine-tuning."""
+"""The pretrained models: quality, peers, other photographs, and fine-tuning."""
 
+from collections.abc import Callable
 from pathlib import Path
 
 import bm3d
 import numpy as np
 from common import load, print_header, print_row, psnrs, run_parts, timed
 from instruments import microscope_pairs
+from networks import Network
 from skimage import data as samples
 from skimage.color import rgb2gray
 
@@ -25,30 +27,36 @@ def quality(data: Path) -> None:
         print_row(name, *(f"{psnrs(images, clean).mean():.3f}" for images in restored))
 
 
-def speed(data: Path) -> None:
-    noisy = add_noise(load(data / "bsd68")[::6], 25, 1)
+def peers(data: Path) -> None:
+    """Score and time ours and the networks in one run: warm, one image a call."""
+    ffdnet, dncnn, ffdnet_color = (
+        Network(data / "peers" / f"{name}.onnx")
+        for name in ("ffdnet_gray", "dncnn_25", "ffdnet_color")
+    )
 
-    def seconds(function) -> float:
-        function(noisy[0])
-        return float(np.median([timed(function, image)[1] for image in noisy]))
+    def ours(name: str) -> Callable:
+        model = load_pretrained(name, n_jobs=2)
+        return lambda image, level: model.set_params(noise_level=level).transform(image)
 
-    peer = seconds(lambda image: bm3d.bm3d(image, 25))
-    print_header("one image a call", "ms", "times as fast as bm3d")
-    print_row("bm3d", round(1000 * peer), 1.0)
-    for name in GRAY:
-        ours = seconds(load_pretrained(name, noise_level=25, n_jobs=2).transform)
-        print_row(name, round(1000 * ours), peer / ours)
-
-
-def unknown_level(data: Path) -> None:
-    clean = load(data / "bsd68")[::3]
-    print_header("σ", "told", "not told", "the worst image's loss")
-    for level in (5, 15, 35, 75):
+    greys = {"FFDNet": ffdnet, "gray": ours("gray"), "gray-fast": ours("gray-fast")}
+    for folder, level, calls in (
+        ("bsd68", 25, greys | {"DnCNN": dncnn}),
+        ("set12", 35, greys),
+        ("cbsd68", 25, {"FFDNet": ffdnet_color, "color": ours("color")}),
+    ):
+        clean = load(data / folder, grey=False)
         noisy = add_noise(clean, level, 1)
-        told, blind = (
-            psnrs([denoise(x, s) for x in noisy], clean) for s in (level, "auto")
-        )
-        print_row(level, f"{told.mean():.3f}", f"{blind.mean():.3f}", (told - blind).max())
+        for call in calls.values():
+            call(noisy[0], level)
+        # They take turns, so that a slow spell of the machine falls on all alike.
+        runs = [[timed(call, image, level) for call in calls.values()] for image in noisy]
+        seconds = np.median([[own[1] for own in run] for run in runs], axis=0)
+        print_header(f"{folder}, σ={level}", "PSNR", "ms", "times as fast as FFDNet")
+        for k, name in enumerate(calls):
+            psnr = psnrs([run[k][0] for run in runs], clean).mean()
+            print_row(
+                name, f"{psnr:.3f}", round(1000 * seconds[k]), seconds[0] / seconds[k]
+            )
 
 
 def other_photographs(data: Path) -> None:
@@ -89,4 +97,4 @@ def fine_tuning(data: Path) -> None:
 
 
 if __name__ == "__main__":
-    run_parts(__doc__, [quality, speed, unknown_level, other_photographs, fine_tuning])
+    run_parts(__doc__, [quality, peers, other_photographs, fine_tuning])

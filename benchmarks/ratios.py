@@ -102,10 +102,8 @@ def _compare_tv(name: str, clean: np.ndarray, **layout: int) -> None:
         return loose(eps=0, max_num_iter=n_iter)
 
     n_iter = most_iterations(lambda n: distance(chambolle(n), exact), ours, 20)
-    equal, default = (
-        median_time(chambolle, n_iter, repeats=3),
-        median_time(loose, repeats=3),
-    )
+    equal = median_time(chambolle, n_iter, repeats=3)
+    default = median_time(loose, repeats=3)
     two, one = (
         median_time(model.set_params(n_jobs=n).transform, image, repeats=21) for n in (2, 1)
     )

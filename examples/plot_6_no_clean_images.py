@@ -2,8 +2,7 @@
 No clean images
 ===============
 
-If the noise is independent between pixels, ``fit`` learns from the noisy images alone, and
-``score`` estimates the PSNR without them too.
+``fit`` can learn from noisy images alone, and ``score`` can estimate the PSNR from them.
 """
 
 import matplotlib.pyplot as plt

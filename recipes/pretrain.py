@@ -1,11 +1,11 @@
-"""Train the models that come with the package, using only its public interface.
+"""Train the models for white noise, using only the package's public interface.
 
 Training goes in rounds, each with fresh noise and its own seed, and leaves a checkpoint
 after each. Run the same command again to resume.
 """
 
 import argparse
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
@@ -31,18 +31,12 @@ class Recipe:
     noise_levels: tuple[float, float] = (7, 70)
 
 
-def guided(n_components: int, layers: int, width: int, **params) -> BaseEstimator:
-    form = {"filter_size": 5, "guide_layers": layers, "guide_width": width}
-    return AnalysisOperatorLearner(
-        n_components, penalty="log", inner_tol=0.04, **form | params
-    )
-
-
+FAST = {"penalty": "log", "filter_size": 5, "guide_layers": 4, "guide_width": 16}
 RECIPES = {
-    "gray": Recipe(guided(48, 8, 48, n_scales=2, batch_size=2, max_iter=2000), 30, 0.01),
-    "gray-fast": Recipe(guided(16, 4, 16, batch_size=4, max_iter=4000), 4, 0.015),
-    "color": Recipe(
-        guided(48, 5, 40, batch_size=3, max_iter=2000, channel_axis=-1), 10, 0.015
+    "gray-fast": Recipe(
+        AnalysisOperatorLearner(16, inner_tol=0.04, batch_size=4, max_iter=4000, **FAST),
+        4,
+        0.015,
     ),
     "paper-analysis": Recipe(
         AnalysisOperatorLearner(98, max_iter=1000), 2, 0.015, (25, 25)
@@ -53,10 +47,8 @@ RECIPES = {
 }
 
 
-def read_photographs(data: Path, in_color: bool) -> list[np.ndarray]:
+def read_photographs(data: Path) -> list[np.ndarray]:
     photographs = [imread(path) for path in sorted(data.glob("bsds-train/*"))]
-    if in_color:
-        return photographs
     crops = [imread(path) for path in sorted(data.glob("train400/*"))]
     # The crops are small but show twice as many scenes: they count twice.
     return [(255 * rgb2gray(x)).round().astype(np.uint8) for x in photographs] + 2 * crops
@@ -67,8 +59,6 @@ def make_pairs(photographs: list, noise_levels: tuple, seed: int) -> tuple[list,
     rng, clean = np.random.default_rng(seed), []
     for image in photographs:
         level = np.exp(rng.uniform(*np.log(noise_levels)))
-        if image.ndim == 3 and rng.random() < 1 / 3:  # a camera's channels differ in noise
-            level = level * np.exp(rng.normal(0, 0.15, 3))
         clean.append((image / level).astype(np.float32))
     return add_noise(clean, 1, seed), clean
 
@@ -92,7 +82,7 @@ def train(recipe: Recipe, photographs: list, folder: Path, n_jobs: int) -> BaseE
 
 
 def finish(model: BaseEstimator) -> BaseEstimator:
-    """Leave out the traces of training, and keep the guide's layers in half precision."""
+    """Leave out the traces of training."""
     defaults = type(model)().get_params()
     names = [
         "learning_rate",
@@ -104,8 +94,6 @@ def finish(model: BaseEstimator) -> BaseEstimator:
     ]
     model.set_params(**{name: defaults[name] for name in names})
     model.loss_curve_, model.n_iter_ = [], 0
-    if guide := getattr(model, "guide_", None):
-        model.guide_ = replace(guide, layers=guide.layers.astype(np.float16))
     return model
 
 
@@ -121,7 +109,7 @@ if __name__ == "__main__":
 
     recipe, folder = RECIPES[args.name], args.checkpoints / args.name
     folder.mkdir(parents=True, exist_ok=True)
-    photographs = read_photographs(args.data, recipe.model.channel_axis is not None)
+    photographs = read_photographs(args.data)
     finish(train(recipe, photographs, folder, args.n_jobs)).save(
         PACKAGE / f"{args.name}.npz"
     )

@@ -6,19 +6,22 @@ from .estimators.synthesis import SynthesisDictionaryLearner
 from .estimators.tv import TVDenoiser
 from .model.penalties import Penalty
 from .model.penalty_check import check_penalty
-from .noise.functions import add_noise, estimate_noise_level
+from .noise.functions import add_noise, estimate_noise, estimate_noise_level
+from .noise.report import NoiseDescription
 from .pretrained.one_line import denoise
 
 __version__ = "0.3.0"
 
 __all__ = [
     "AnalysisOperatorLearner",
+    "NoiseDescription",
     "Penalty",
     "SynthesisDictionaryLearner",
     "TVDenoiser",
     "add_noise",
     "check_penalty",
     "denoise",
+    "estimate_noise",
     "estimate_noise_level",
     "load",
     "load_pretrained",

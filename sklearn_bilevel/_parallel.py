@@ -7,14 +7,14 @@ from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager
-from functools import lru_cache
+from functools import cache, lru_cache
 from itertools import starmap
 from typing import Any, TypeVar
 
 import numpy as np
 from joblib import Parallel, cpu_count, delayed, effective_n_jobs
 from joblib.parallel import ThreadingBackend, get_active_backend
-from threadpoolctl import threadpool_limits
+from threadpoolctl import ThreadpoolController
 
 from ._forks import hold_across_forks
 
@@ -108,6 +108,11 @@ def _pool(process: int, size: int) -> ThreadPoolExecutor:
     return ThreadPoolExecutor(size)
 
 
+@cache
+def _libraries() -> ThreadpoolController:
+    return ThreadpoolController()  # finding them takes milliseconds
+
+
 class _SerialBlas:
     """Holds BLAS to one thread while anyone asks; its setting is the whole process's."""
 
@@ -119,7 +124,7 @@ class _SerialBlas:
     def __call__(self) -> Iterator[None]:
         with self._lock:
             if not self._users:
-                self._limits.enter_context(threadpool_limits(1, "blas"))
+                self._limits.enter_context(_libraries().limit(limits=1, user_api="blas"))
             self._users += 1
         try:
             yield

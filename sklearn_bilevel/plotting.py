@@ -21,8 +21,16 @@ from .images.windows import read
 from .model.analysis import AnalysisPrior
 from .model.penalties import L1
 from .model.synthesis import SynthesisPrior
+from .noise.functions import as_planes
+from .noise.report import NoiseDescription
 
-__all__ = ["plot_comparison", "plot_filters", "plot_loss_curve", "plot_penalty"]
+__all__ = [
+    "plot_comparison",
+    "plot_filters",
+    "plot_loss_curve",
+    "plot_noise",
+    "plot_penalty",
+]
 
 MID_GREY = 0.45  # a filter's 0; its largest tap stays darker than the white between them
 MOSAIC_ASPECT = 1.3  # width over height, as that of a figure
@@ -120,11 +128,9 @@ def plot_loss_curve(estimator: BilevelDenoiser, *, ax: Axes | None = None) -> Ax
     check_is_fitted(estimator)
     if not (losses := estimator.loss_curve_):
         raise ValueError("The estimator has no loss curve: its last fit learned nothing.")
-    steps, window, ax = (
-        np.arange(len(losses)) + 1,
-        len(losses) // CURVE_WINDOWS,
-        ax or _new_axes(),
-    )
+    steps = np.arange(len(losses)) + 1
+    window = len(losses) // CURVE_WINDOWS
+    ax = ax or _new_axes()
     if window > 1:
         ax.plot(steps, losses, color="0.8", linewidth=0.5)
     ax.plot(steps, ndimage.uniform_filter1d(losses, max(window, 1)))
@@ -179,6 +185,46 @@ def plot_comparison(
         ax = plt.subplots(1, 3, figsize=(10, 3.6), layout="constrained")[1]
     for own, (title, panel) in zip(ax, panels.items(), strict=True):
         _show(panel, own).set_title(title)
+    return np.array(ax)
+
+
+def plot_noise(
+    noise: NoiseDescription, *, channel: int | None = None, ax: Sequence[Axes] | None = None
+) -> Array:
+    """Draw the level at each pixel, the variance against brightness, and the spectrum.
+
+    Parameters
+    ----------
+    noise : NoiseDescription
+        From `estimate_noise`. Of a volume, the middle slice is shown.
+    channel : int, optional
+        The channel to show. By default the map and the spectrum are means over channels,
+        and each channel has its own curve.
+    ax : sequence of three matplotlib.axes.Axes, optional
+        Where to draw.
+
+    Returns
+    -------
+    ndarray of matplotlib.axes.Axes
+        The three axes.
+    """
+    if not isinstance(noise, NoiseDescription):
+        raise TypeError("plot_noise takes the result of estimate_noise(image).")
+    chosen = slice(None) if channel is None else [channel]
+    planes = as_planes(noise.level_map, noise.channel_axis)
+    levels = planes[chosen, planes.shape[1] // 2].mean(axis=0)
+    if ax is None:
+        ax = plt.subplots(1, 3, figsize=(11, 3.3), layout="constrained")[1]
+    by_place, by_brightness, by_frequency = ax
+
+    plt.colorbar(by_place.imshow(levels, vmin=0, vmax=levels.max() or 1), ax=by_place)
+    by_place.set(title="noise level", xticks=[], yticks=[])
+    by_brightness.plot(noise.brightness[chosen].T, noise.variance[chosen].T, marker=".")
+    by_brightness.set(title="variance", xlabel="brightness", ylim=(0, None))
+    power, edges = noise.spectrum[chosen].mean(axis=0), (-0.5, 0.5, 0.5, -0.5)
+    shown = by_frequency.imshow(power, extent=edges, vmin=0, vmax=max(power.max(), 2))
+    plt.colorbar(shown, ax=by_frequency)
+    by_frequency.set(title="power, over white noise's", xlabel="cycles a pixel")
     return np.array(ax)
 
 

@@ -4,7 +4,7 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.exceptions import NotFittedError
 
-from sklearn_bilevel import AnalysisOperatorLearner, TVDenoiser, plotting
+from sklearn_bilevel import AnalysisOperatorLearner, TVDenoiser, estimate_noise, plotting
 
 
 @pytest.fixture(autouse=True)
@@ -77,3 +77,14 @@ def test_a_comparison_is_the_same_in_any_units_and_shows_a_middle_slice(noisy, c
     assert panels(noisy[:3], clean[:3], channel_axis=0)[2].shape == (40, 50, 3)
     with pytest.raises(ValueError, match="channel_axis"):
         panels(noisy.T, clean.T)
+
+
+def test_noise_is_drawn_as_it_was_described(rng):
+    image = rng.poisson(np.tile(np.linspace(2, 100, 96), (2, 64, 1)))
+    noise = estimate_noise(image, channel_axis=0)
+    by_place, by_brightness, by_frequency = plotting.plot_noise(noise, channel=1)
+    assert_array_equal(by_place.images[0].get_array(), noise.level_map[1])
+    assert_array_equal(by_brightness.lines[0].get_ydata(), noise.variance[1])
+    assert_array_equal(by_frequency.images[0].get_array(), noise.spectrum[1])
+    with pytest.raises(TypeError, match="estimate_noise"):
+        plotting.plot_noise(image)

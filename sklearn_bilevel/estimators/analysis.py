@@ -10,12 +10,13 @@ from .._checks import check_choice, check_number
 from .._typing import Array, Shape
 from ..images.containers import Layout
 from ..learning.fitting import Plan
-from ..learning.starts import GUIDE_FILTER_SIZES, initial_guide, usual_share
+from ..learning.guides import flat_guide
+from ..learning.starts import usual_share
 from ..model.analysis import AnalysisPrior
 from ..model.model import Model, with_fields
 from ..model.penalties import L1, PENALTIES, FixedPenalty, Penalty
 from ..model.penalty_check import check_penalty
-from ..noise.profile import NoiseProfile
+from ..noise.description import Noise
 from ..pretrained.registry import ANALYSIS_MODELS
 from . import filters
 from .attributes import as_components, as_filters, model_field
@@ -65,7 +66,7 @@ class AnalysisOperatorLearner(BilevelDenoiser):
     penalty_weights_ : ndarray of shape (n_components // group_size,)
         The weights ``w_i``.
     guide_ : object or None
-        The network, with arrays ``filters``, ``layers``, ``dilations`` and ``output``.
+        The network. Each of its ``layers`` has a ``kind``, ``weights`` and ``biases``.
     penalty_ : str or Penalty
         The penalty that they were learned for.
     n_scales_ : int
@@ -200,30 +201,27 @@ class AnalysisOperatorLearner(BilevelDenoiser):
         return Plan(self._continued(previous), filters.training(self))
 
     def _new_prior(
-        self, layout: Layout, profile: NoiseProfile, rng: np.random.Generator
+        self, layout: Layout, noise: Noise, rng: np.random.Generator
     ) -> AnalysisPrior:
-        n_filters, size = (
-            given(self.n_components, filters.N_COMPONENTS),
-            given(self.group_size, 1),
-        )
+        n_filters = given(self.n_components, filters.N_COMPONENTS)
+        size = given(self.group_size, 1)
         if n_filters % size:
             raise ValueError(f"group_size={size} must divide n_components.")
-        penalty, n_layers = (
-            FixedPenalty.of(given(self.penalty, "l1")),
-            given(self.guide_layers, 0),
-        )
-        n_channels, n_groups = len(profile.levels), n_filters // size
+        penalty = FixedPenalty.of(given(self.penalty, "l1"))
+        n_layers = given(self.guide_layers, 0)
+        n_channels, n_groups = len(noise.levels), n_filters // size
         # The filters share the smoothing between them: through their norms under ℓ1,
         # which has no other scale, and otherwise through their weights.
         share = usual_share(n_channels, n_filters, n_groups, n_layers > 0)
         norm, weight = (share, 1.0) if penalty == L1 else (size**-0.5, share)
-        n_scales, guide = filters.first_scales(self, layout, profile), None
+        n_scales, guide = filters.first_scales(self, layout, noise), None
         shape = (n_filters, n_channels, *filters.filter_sizes(self, layout, n_scales))
         first = filters.first_filters(self, layout, shape, norm, n_scales, rng)
         if n_layers:
-            shape = (n_channels, *GUIDE_FILTER_SIZES[layout.spatial_ndim])
             width = given(self.guide_width, GUIDE_WIDTH)
-            guide = initial_guide(n_layers, width, n_groups, shape, rng)
+            guide = flat_guide(
+                n_layers, width, n_groups, n_channels, layout.spatial_ndim, rng
+            )
         weights = np.full(n_groups, weight)
         return AnalysisPrior(first, weights, penalty, self.smoothing, n_scales, guide)
 
@@ -237,7 +235,13 @@ class AnalysisOperatorLearner(BilevelDenoiser):
             "guide_layers": 0,
         }
         if prior.guide is not None:
-            form["guide_layers"], form["guide_width"] = prior.guide.layers.shape[:2]
+            taps = [
+                layer.weights.shape[-1]
+                for layer in prior.guide.layers
+                if layer.source is not None
+            ]
+            form["guide_layers"] = taps.count(3)
+            form["guide_width"] = len(prior.guide.layers[0].weights)
         filters.check_form(self, model, **form)
         # A user's own functions are read anew, as in any other fit.
         penalty = FixedPenalty.of(prior.penalty.choice)

@@ -3,7 +3,6 @@
 Assigning to one builds a new model, which refuses a value that does not fit.
 """
 
-from operator import attrgetter
 from typing import Any
 
 import numpy as np
@@ -11,14 +10,14 @@ import numpy as np
 from .._typing import Array
 from ..images.arrays import as_real_array
 from ..model.filters import have_zero_mean
-from ..model.model import with_fields
+from ..model.model import field_at, with_fields
 
 
 def model_field(path: str) -> Any:
     """Return an attribute that stands for the model's field at this path."""
 
     def get(estimator: Any) -> Any:
-        return _read_only(attrgetter(path)(estimator.model_))
+        return _read_only(field_at(estimator.model_, path))
 
     def assign(estimator: Any, value: Any) -> None:
         if np.shape(value) != (shape := np.shape(get(estimator))):

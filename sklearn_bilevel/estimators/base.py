@@ -14,11 +14,12 @@ from sklearn.utils.validation import check_is_fitted
 from .._checks import check_number
 from .._typing import Array
 from ..images.containers import Batch, Layout
-from ..images.targets import read_targets
 from ..learning.fitting import Examples, Plan, fit_model
 from ..model.model import Model
 from ..model.restoration import check_channels, check_images, restore
-from ..noise.units import check_pair_units
+from ..pairs.matching import match
+from ..pairs.reading import read_targets
+from ..pairs.targets import Targets
 from ..storage.archive import PathLike
 from ..storage.files import HISTORY, Saved, write_file
 from . import scoring, tables
@@ -53,9 +54,9 @@ class BilevelDenoiser(TransformerMixin, BaseEstimator, ABC):
             Noisy images: a stack, a list of images of any sizes, or a table of flattened
             images if ``image_shape`` is set. NaN and masked pixels count as not measured.
         y : array-like or list of array-like, optional
-            The clean images, or second noisy frames of the same scenes. Class labels are
-            ignored. With no targets, it learns from the noisy images alone, provided
-            that their noise is not correlated between neighbours.
+            The clean images, or second noisy frames of the same scenes. They may have
+            another gain or offset, and be shifted by a few pixels. Class labels are
+            ignored. With no targets, it learns from the noisy images alone.
         clean : array-like or list of array-like, optional
             The clean images, for when ``y`` holds something else.
 
@@ -68,9 +69,7 @@ class BilevelDenoiser(TransformerMixin, BaseEstimator, ABC):
         batch = tables.read_for_fit(draft, X, layout)
         check_channels(batch.images, len(batch.images[0]))
         plan = self._plan(layout, len(batch.images[0]))
-        targets = read_targets(X, batch, y, clean)
-        if targets is not None:
-            check_pair_units(batch.images, targets, "y" if clean is None else "clean")
+        targets = _targets(X, batch, y, clean)
 
         # Without routing, a search passes clean= to fit, but not to score.
         is_unrouted = clean is not None and not get_config()["enable_metadata_routing"]
@@ -130,10 +129,10 @@ class BilevelDenoiser(TransformerMixin, BaseEstimator, ABC):
         X : array-like or list of array-like
             Noisy images.
         y : array-like or list of array-like, optional
-            The clean images; if a scaler has changed the units of ``X``, they are given
-            those too. Without any, the error is Stein's unbiased estimate for
-            uncorrelated noise, whose level is estimated from ``X`` alone. But if `fit`
-            got ``clean`` without metadata routing, the noise is the one measured there.
+            The clean images; they are aligned with ``X`` as in `fit`. Without any, the
+            error is Stein's unbiased estimate, for noise as ``X`` alone shows it. But
+            if `fit` got ``clean`` without metadata routing, the noise is the one that it
+            measured.
         sample_weight : array-like of shape (n_images,), optional
             Each image's weight in the mean.
         clean : array-like or list of array-like, optional
@@ -149,13 +148,12 @@ class BilevelDenoiser(TransformerMixin, BaseEstimator, ABC):
         """
         check_number("data_range", data_range, also=[None])
         batch, settings = self._read(X), settings_of(self)
-        noisy, targets = batch.images, read_targets(X, batch, y, clean)
+        noisy, targets = batch.images, _targets(X, batch, y, clean)
         if sample_weight is not None and np.shape(sample_weight) != (len(noisy),):
             raise ValueError(f"sample_weight must hold {len(noisy)} numbers, one an image.")
         if targets is None:
             psnrs = scoring.estimated_psnrs(self.model_, noisy, settings, data_range)
         else:
-            targets = scoring.in_units_of(noisy, targets, batch.layout.is_flat(X))
             psnrs = scoring.measured_psnrs(
                 self.model_, noisy, targets, settings, data_range
             )
@@ -209,3 +207,8 @@ class BilevelDenoiser(TransformerMixin, BaseEstimator, ABC):
         batch = tables.read_after_fit(self, X, self.model_.layout)
         check_images(self.model_, batch.images, settings_of(self))
         return batch
+
+
+def _targets(X: Any, batch: Batch, y: Any, clean: Any) -> Targets | None:
+    images = read_targets(X, batch, y, clean)
+    return None if images is None else match(batch.images, images, batch.layout.is_flat(X))

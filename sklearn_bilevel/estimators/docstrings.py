@@ -23,8 +23,8 @@ solver : {"auto", "adam", "lbfgs"}, default="auto"
     ``"lbfgs"`` is the paper's: each iteration solves all the images. ``"adam"`` takes a
     few random patches a step, learns much sooner, and is what ``"auto"`` chooses.
 learning_rate : float, pair of float or "auto", default="auto"
-    Adam's first step size, from which it falls to 0. ``"auto"`` is 0.02, or 0.015 for
-    a pretrained model and 0.004 with ``warm_start``. A pair goes linearly from one to the
+    Adam's first step size, from which it falls to 0. ``"auto"`` is 0.02, and less
+    for a pretrained model or with ``warm_start``. A pair goes linearly from one to the
     other, so that a long schedule can be split between fits.
 batch_size : int or "auto", default="auto"
     Patches in a step of Adam, and so the threads that it can use. ``"auto"`` is 4, or up
@@ -71,8 +71,8 @@ random_state : int, RandomState instance or None, default=None
 noise_level_ : float
     ``noise_level`` if that is a number; else measured from the pairs, or estimated.
 noise_varies_ : bool
-    Whether ``noise_level=None`` estimates each image's own level. It does if images that
-    came without targets plainly differed in noise, or the model is still as pretrained.
+    Whether ``noise_level=None`` estimates each image's own level. It does if the model
+    is still as pretrained, or if `fit` had no targets and found no one level.
 channel_scales_ : ndarray of shape (n_channels,)
     Each channel's noise level, over the level of all together.
 sensor_ : object or None

@@ -16,7 +16,7 @@ from ..learning.starts import initial_filters
 from ..learning.training import Training
 from ..model.filters import MAX_SCALES
 from ..model.model import Model
-from ..noise.profile import NoiseProfile
+from ..noise.description import Noise
 from ..pretrained.registry import read_pretrained
 from .parameters import training_of
 
@@ -39,7 +39,7 @@ MAX_FILTER_SIZE, MAX_COMPONENTS = 31, 1024
 MAX_TAPS = 8192  # of one filter, over all its channels
 MAX_COEFFICIENTS = 2**20  # of all filters
 WARM_RATE = 0.004  # full-sized steps would undo what has been learned
-FINE_TUNING_RATE = 0.015  # but other noise has much to change
+FINE_TUNING_RATE = 0.015  # but a model that knows only white noise has much to change
 
 
 def check_parameters(learner: Any, layout: Layout, pretrained: tuple[str, ...]) -> None:
@@ -81,8 +81,11 @@ def training(learner: Any) -> Training | None:
         options = {"solver": "lbfgs", "loss_exponent": 1}  # as in the paper
     if not isinstance(rate := learner.learning_rate, str):
         options["learning_rate"] = tuple(rate) if np.ndim(rate) else rate
-    elif _is_resuming(learner) or _is_pretrained(learner):
-        options["learning_rate"] = WARM_RATE if _is_resuming(learner) else FINE_TUNING_RATE
+    elif _is_resuming(learner):
+        options["learning_rate"] = WARM_RATE
+    elif _is_pretrained(learner):
+        knows_noise = read_pretrained(learner.init).model.takes_descriptions
+        options["learning_rate"] = WARM_RATE if knows_noise else FINE_TUNING_RATE
     deadline = monotonic() + (learner.max_time or np.inf)
     batch_size = given(learner.batch_size, None)
     return training_of(learner, deadline=deadline, batch_size=batch_size, **options)
@@ -136,10 +139,10 @@ def filter_sizes(learner: Any, layout: Layout, n_scales: int) -> Shape:
     return (1, *map(int, sizes))[-3:]
 
 
-def first_scales(learner: Any, layout: Layout, profile: NoiseProfile) -> int:
+def first_scales(learner: Any, layout: Layout, noise: Noise) -> int:
     """Return the number of scales of a new model."""
     is_free = learner.max_iter != 0 and isinstance(learner.init, str)
-    is_coarse = is_free and profile.is_correlated and learner.noise_model != "white"
+    is_coarse = is_free and noise.is_coarse and learner.noise_model != "white"
     return given(learner.n_scales, COARSE_SCALES[layout.spatial_ndim] if is_coarse else 1)
 
 

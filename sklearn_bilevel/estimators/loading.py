@@ -48,13 +48,13 @@ def load(path: PathLike) -> BilevelDenoiser:
 
 
 def load_pretrained(name: str, **params: Any) -> BilevelDenoiser:
-    """Return a fitted estimator that was trained on photographs with Gaussian noise.
+    """Return a fitted estimator that was trained on simulated pairs.
 
-    It works in any units and at any noise level, which it estimates for each image. It
+    It works in any units and at any noise level, and estimates each image's noise. It
     has ``init=name`` and ``max_iter=0``, so that a clone's `fit` gives the same model.
     Given ``max_time`` or ``max_iter``, its `fit` fine-tunes.
 
-    The photographs are for non-commercial research and education.
+    The photographs in those pairs are for non-commercial research and education.
 
     Parameters
     ----------

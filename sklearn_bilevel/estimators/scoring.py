@@ -8,13 +8,13 @@ import numpy as np
 from .._typing import Array
 from ..images.arrays import extremes
 from ..images.holes import filled
-from ..images.windows import cover, read, stackable, stacked, value_range
+from ..images.windows import cover, read, stackable, stacked
 from ..model.model import Model
 from ..model.observation import observe
 from ..model.restoration import Settings, restore
-from ..noise.blind import estimate_noise, require_uncorrelated
-from ..noise.covariance import Covariance
-from ..noise.units import change_of_units, scaled_like
+from ..noise.blind import describe_apart, describe_noise
+from ..noise.description import Noise
+from ..pairs.targets import Targets
 from ..solvers.rof import solve_rof
 from ..solvers.stopping import Stopping
 
@@ -30,49 +30,32 @@ PEAK_SIDE, PEAK_VOLUME_SIDE = 512, 64
 def measured_psnrs(
     model: Model,
     noisy: Sequence[Array],
-    clean: Sequence[Array],
+    clean: Targets,
     settings: Settings,
     data_range: float | None,
 ) -> Array:
     """Return each restored image's PSNR, over the pixels that have a clean value."""
     errors: list[float] = []
     for stack in restore(model, noisy, settings):
-        targets = read(stacked(clean[len(errors) : len(errors) + len(stack)]))
+        targets = clean.stack(slice(len(errors), len(errors) + len(stack)))
         squares = (targets - stack).reshape(len(stack), -1)
         if np.isnan(squares).all(axis=1).any():
             raise ValueError("A clean image is all NaN or masked. Leave that pair out.")
         peaks = np.nanmax(np.abs(squares), axis=1) + np.finfo(float).tiny  # no overflow
         squares = (squares / peaks[:, None]) ** 2
         errors.extend(peaks * np.sqrt(np.nanmean(squares, axis=1)))
-    return _psnr(np.array(errors), data_range or value_range(clean))
-
-
-def in_units_of(
-    noisy: Sequence[Array], clean: Sequence[Array], is_table: bool
-) -> Sequence[Array]:
-    """Return the targets as a scaler before the estimator would have left them.
-
-    A pipeline transforms ``X`` for `score`, but never the targets.
-    """
-    if is_table:
-        clean = list(scaled_like(read(stacked(noisy)), read(stacked(clean))))
-    if (line := change_of_units(noisy, clean)) is None:
-        return clean
-    scaled = [line.gain * read(image) + line.offset for image in clean]
-    if change_of_units(noisy, scaled) is not None:
-        raise ValueError("The pairs differ in their units, and not all in the same way.")
-    return scaled
+    return _psnr(np.array(errors), data_range or clean.value_range())
 
 
 def estimated_psnrs(
     model: Model, noisy: Sequence[Array], settings: Settings, data_range: float | None
 ) -> Array:
     """Return each restored image's PSNR by Stein's unbiased risk estimate."""
-    noise, pooled_pixels = model.calibration.covariance, np.inf
-    if noise is None:
-        profile = estimate_noise(noisy, model.calibration.assumes_white)
-        require_uncorrelated(profile)
-        noise, pooled_pixels = Covariance.uncorrelated(profile), POOLED_PIXELS
+    noise, pooled_pixels = model.calibration.noise, np.inf
+    if noise is None or not model.calibration.scores_by_pairs:
+        noise, pooled_pixels = describe_noise(noisy), POOLED_PIXELS
+        noise = describe_apart(noisy, noise) or noise
+        noise = Noise.white(noise.levels) if model.calibration.assumes_white else noise
     else:  # it is the noise of all the pairs together, so the risk is pooled in full
         warnings.warn(
             "fit got clean=, but score got no targets, so it estimates the PSNR from the "
@@ -92,9 +75,7 @@ def estimated_psnrs(
     return _psnr(errors, data_range or _estimate_peak(noisy, noise.levels))
 
 
-def _risks(
-    model: Model, noisy: Sequence[Array], settings: Settings, noise: Covariance
-) -> Array:
+def _risks(model: Model, noisy: Sequence[Array], settings: Settings, noise: Noise) -> Array:
     """Estimate each restored image's mean squared error, over the noise's variance.
 
     It is ``‖u - f‖² - tr Σ + 2 tr(Σ ∂u/∂f)``, with ``∂u/∂f`` from the response to a random
@@ -103,17 +84,15 @@ def _risks(
     level, rng, risks = noise.level, np.random.default_rng(0), []
     for run in stackable(noisy, CHUNK):
         f = read(stacked(noisy[run]))
-        deviation, signs = (
-            noise.deviation(filled(f)) / level,
-            rng.choice([-1.0, 1.0], f.shape),
-        )
+        deviation = noise.deviations(filled(f)) / level
+        signs = rng.choice([-1.0, 1.0], f.shape)
         u, moved = (
             np.vstack([*restore(model, images, settings)])  # type: ignore[arg-type]
             for images in (f, f + PROBE_STEP * level * deviation * signs)
         )
         response = (moved - u) / level / PROBE_STEP
         risk = ((u - f) / level) ** 2 - deviation**2
-        risk += 2 * deviation * noise.correlate(signs) * response
+        risk += 2 * deviation * noise.correlate(signs, 1) * response
         risks.append(np.nanmean(risk, axis=(1, 2, 3, 4)))
     return np.concatenate(risks)
 

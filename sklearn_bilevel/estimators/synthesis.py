@@ -12,7 +12,7 @@ from ..learning.fitting import Plan
 from ..model.model import with_fields
 from ..model.restoration import sparse_codes
 from ..model.synthesis import SynthesisPrior
-from ..noise.profile import NoiseProfile
+from ..noise.description import Noise
 from ..pretrained.registry import SYNTHESIS_MODELS
 from . import filters
 from .attributes import as_components, as_filters, model_field
@@ -156,14 +156,12 @@ class SynthesisDictionaryLearner(BilevelDenoiser):
         return Plan(previous, filters.training(self))
 
     def _new_prior(
-        self, layout: Layout, profile: NoiseProfile, rng: np.random.Generator
+        self, layout: Layout, noise: Noise, rng: np.random.Generator
     ) -> SynthesisPrior:
-        n_scales = filters.first_scales(self, layout, profile)
+        n_scales = filters.first_scales(self, layout, noise)
         sizes = filters.filter_sizes(self, layout, n_scales)
         n_atoms = filters.given(self.n_components, filters.N_COMPONENTS)
-        shape, norm = (
-            (n_atoms, len(profile.levels), *sizes),
-            math.prod(sizes) / FIRST_THRESHOLD,
-        )
+        shape = (n_atoms, len(noise.levels), *sizes)
+        norm = math.prod(sizes) / FIRST_THRESHOLD
         atoms = filters.first_filters(self, layout, shape, norm, n_scales, rng)
         return SynthesisPrior(atoms, FIRST_BLUR, self.smoothing, n_scales)

@@ -5,7 +5,7 @@ That bounds both memory and Python's overhead, and shares out the work.
 
 from collections.abc import Callable, Iterator, Sequence
 from itertools import islice
-from typing import Any
+from typing import Any, Protocol, Self, TypeVar
 
 import numpy as np
 
@@ -13,7 +13,7 @@ from .._parallel import run_tasks
 from .._typing import Array, Shape
 from .arrays import extremes, result_dtype
 from .holes import Backdrop
-from .windows import Window, cover, read, stackable, stacked
+from .windows import Window, cover, read, stackable, stacked, widened
 
 # Pixels times channels in a task, before the margins.
 STACK_VALUES = 2**15  # fewer would spend their time in Python
@@ -22,27 +22,43 @@ TILE_ROWS = 128  # a tile holds about this many of a square image's rows, in pix
 MIN_SIDE_MARGINS = 4  # a narrower tile would be mostly margin
 MAX_OVERLAP = 1.3  # the extra work that more threads are worth
 
-# Takes a float64 stack and its noise levels; returns a result and whether it converged.
-Solve = Callable[[Array, Array], tuple[Array, bool]]
+
+class Local(Protocol):
+    """What is known of an image, such as its noise, and can be cut with it."""
+
+    def within(self, window: Window, shape: Shape) -> Self: ...
+
+
+T = TypeVar("T", bound=Local)
+# Takes a float64 stack and its noise; returns a result and whether it converged.
+Solve = Callable[[Array, T], tuple[Array, bool]]
 
 
 def solve_in_tiles(
-    solve: Solve,
+    solve: Solve[T],
     images: Sequence[Array],
-    levels: Array,
-    margin_for: Callable[[Array], Array],
+    noises: Sequence[T],
+    margin_for: Callable[[T], Array],
+    stride: int,
     n_jobs: int | None,
 ) -> Iterator[tuple[Array, bool]]:
-    """Yield the results in order, as stacks. The tasks do not depend on ``n_jobs``."""
-    runs = list(stackable(images, STACK_VALUES if (levels == levels[0]).all() else 0))
-    margins = [margin_for(levels[run.start]) for run in runs]
+    """Yield the results in order, as stacks. The tasks do not depend on ``n_jobs``.
+
+    Within a plane, tiles start at multiples of ``stride``.
+    """
+    is_shared = all(noise is noises[0] for noise in noises)
+    runs = list(stackable(images, STACK_VALUES if is_shared else 0))
+    margins = [margin_for(noises[run.start]) for run in runs]
     cores = list(map(_cores, (images[run.start].shape for run in runs), margins))
 
     def tasks() -> Iterator[tuple[Any, ...]]:
         for run, own, margin in zip(runs, cores, margins, strict=True):
-            outer, inner = zip(*(_widen(core, margin) for core in own), strict=True)
-            for tile, core in zip(_tiles(stacked(images[run]), outer), inner, strict=True):
-                yield solve, tile, core, levels[run.start]
+            outer, inner = zip(
+                *(widened(core, margin, stride) for core in own), strict=True
+            )
+            stack, noise = stacked(images[run]), noises[run.start]
+            for tile, window, core in zip(_tiles(stack, outer), outer, inner, strict=True):
+                yield solve, tile, core, noise.within(window, stack.shape[2:])
 
     results = run_tasks(_solve_tile, tasks(), sum(map(len, cores)), n_jobs)
     for run, own in zip(runs, cores, strict=True):
@@ -73,16 +89,6 @@ def _cores(shape: Shape, margin: Array) -> list[Window]:
     return cover(shape[1:], side)
 
 
-def _widen(core: Window, margin: Array) -> tuple[Window, Window]:
-    """Return a tile's window in the image, and its core's window in the tile."""
-    outer, inner = [], []
-    for part, width in zip(core, margin.tolist(), strict=True):
-        start = max(part.start - width, 0)
-        outer.append(slice(start, part.stop + width))
-        inner.append(slice(part.start - start, part.stop - start))
-    return tuple(outer), tuple(inner)
-
-
 def _tiles(stack: Array, windows: Sequence[Window]) -> Iterator[Array]:
     """Yield each window of a stack; one that lies inside a hole is filled from afar."""
     backdrops: dict[int, Backdrop] = {}
@@ -100,7 +106,7 @@ def _tiles(stack: Array, windows: Sequence[Window]) -> Iterator[Array]:
 
 
 def _solve_tile(
-    solve: Solve, tiles: Array, core: Window, levels: Array
+    solve: Solve[T], tiles: Array, core: Window, noise: T
 ) -> tuple[Array, bool]:
-    result, converged = solve(read(tiles), levels)
+    result, converged = solve(read(tiles), noise)
     return result[..., *core], converged

@@ -53,6 +53,16 @@ def cover(shape: Shape, side: int | Array) -> list[Window]:
     return list(product(*stretches))
 
 
+def widened(core: Window, margin: Array, stride: int = 1) -> tuple[Window, Window]:
+    """Return a window with a margin around it, and the place of its core within that."""
+    outer, inner = [], []
+    for part, width, step in zip(core, margin.tolist(), (1, stride, stride), strict=True):
+        start = max(part.start - width, 0) // step * step
+        outer.append(slice(start, part.stop + width))
+        inner.append(slice(part.start - start, part.stop - start))
+    return tuple(outer), tuple(inner)
+
+
 def patch_side(images: Sequence[Array]) -> int:
     """Return the side of the patches that images are sampled in."""
     is_volume = any(image.shape[1] > 1 for image in images)
@@ -84,3 +94,43 @@ def blurred(image: Array, width: float) -> Array:
     """Return a Gaussian blur along the last three axes."""
     axes = [axis for axis in range(image.ndim)[-3:] if image.shape[axis] > 1]
     return ndimage.gaussian_filter(image, width, truncate=3, axes=axes)
+
+
+def halved(images: Array) -> Array:
+    """Return the mean of each 2×2 pixels; an odd last row or column counts twice."""
+    odd = [(0, 0)] * (images.ndim - 2) + [(0, size % 2) for size in images.shape[-2:]]
+    even = np.pad(images, odd, "edge")
+    rows = even[..., ::2, :] + even[..., 1::2, :]
+    return (rows[..., ::2] + rows[..., 1::2]) / 4
+
+
+def stretched(coarse: Array, shape: Shape, window: Window = (slice(None),) * 3) -> Array:
+    """Return a window of cells that are spread evenly over a shape, linearly interpolated.
+
+    An axis with a single cell keeps that length.
+    """
+    for axis, size, part in zip((-3, -2, -1), shape, window, strict=True):
+        if (n_cells := coarse.shape[axis]) == size:
+            coarse = np.moveaxis(np.moveaxis(coarse, axis, 0)[part], 0, axis)
+        elif n_cells > 1:
+            places = ((np.arange(size)[part] + 0.5) * n_cells / size - 0.5).clip(
+                0, n_cells - 1
+            )
+            below = np.minimum(places.astype(int), n_cells - 2)
+            low, high = (coarse.take(cell, axis) for cell in (below, below + 1))
+            coarse = low + (places - below).reshape(-1, *[1] * (-1 - axis)) * (high - low)
+    return coarse
+
+
+def pixels_of(patches: Sequence[Array]) -> Array:
+    """Return the values of some patches, with a row for each channel."""
+    return np.hstack([patch.reshape(len(patch), -1) for patch in patches])
+
+
+def has_two_values(array: Array) -> bool:
+    """Tell whether an array is a mask, or constant: noise would have made more values."""
+    for part in (array[..., :1, :], array):  # one row nearly always settles it
+        lowest, highest = extremes(part)
+        if np.ma.filled((part > lowest) & (part < highest), False).any():
+            return False
+    return True

@@ -30,6 +30,7 @@ def lay_out(
     n_scales: int,
     weights: Array,
     local: Maps | None,
+    noise: Maps | None,
     derivatives: tuple[int, int],
     smoothing: float,
 ) -> CompiledEnergy:
@@ -39,10 +40,15 @@ def lay_out(
         raise ValueError(f"{len(filters)} filters do not make {n_groups} equal groups.")
     if local is not None and local.shape != (len(images), n_groups, *images.shape[2:]):
         raise ValueError(f"Local weights of shape {local.shape} do not fit this energy.")
-    factors = _no_blocks(dtype) if local is None else local.values.astype(dtype, copy=False)
+    if noise is not None and noise.shape != (len(images), 2, *images.shape[2:]):
+        raise ValueError(f"Noise levels of shape {noise.shape} do not fit this energy.")
+    factors = (
+        _no_blocks(dtype) if maps is None else maps.values.astype(dtype, copy=False)
+        for maps in (local, noise)
+    )
     buffers = aligned((2, n_groups, BLOCK), dtype)
     terms = CompiledPrior(
-        *derivatives, dtype.type(smoothing), weights.astype(dtype), factors, *buffers
+        *derivatives, dtype.type(smoothing), weights.astype(dtype), *factors, *buffers
     )
     bank = make_bank(filters, images, n_scales)
     return CompiledEnergy(metric.compiled_for(images), bank, terms)
@@ -57,7 +63,8 @@ def slopes(energy: CompiledEnergy, responses: Maps) -> Maps:
 
 def curvature_at(energy: CompiledEnergy, responses: Maps) -> Curvature:
     """Return ``w λ φ''(z)`` at the responses ``z``, for `hessian_product`."""
-    z = responses.values
+    z, noise = responses.values, energy.prior.noise
+    z = z * noise[:, :, 1:] if noise.size else z
     shape = (*z.shape[:2], len(energy.prior.weights), BLOCK)
     diagonal = aligned(shape, z.dtype, np.empty)
     radial = _no_blocks(z.dtype) if shape == z.shape else aligned(shape, z.dtype, np.empty)

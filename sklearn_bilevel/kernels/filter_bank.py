@@ -86,21 +86,16 @@ def filter_gradient(shape: Shape, maps: Maps, images: Array, n_scales: int = 1) 
         raise ValueError(f"Maps of shape {maps.shape} are not responses to these filters.")
     images = images.astype(maps.values.dtype, copy=False)
     bank = make_bank(np.zeros(shape), images, n_scales)
-    parts = zip(pairwise(bank.grid.part_ends), patches(bank, images), strict=True)
+    parts = zip(pairwise(bank.grid.part_ends), _patches(bank, images), strict=True)
     products = [inner_products(maps.features(slice(*ends)), own) for ends, own in parts]
-    return as_filters(np.vstack(products), shape)
+    return np.vstack(products).T.reshape(shape[::-1]).T  # undoes the order of the taps
 
 
-def patches(bank: FilterBank, images: Array) -> list[Features]:
+def _patches(bank: FilterBank, images: Array) -> list[Features]:
     """Return the patch matrix of a stack, for each part."""
     padded = np.zeros((len(images), len(bank.padded)), bank.padded.dtype)
     _pad_all(bank, flat(images.astype(padded.dtype, copy=False)), padded)
     return [Features(padded, taps, bank.grid.starts) for taps in bank.grid.taps]
-
-
-def as_filters(by_filter: Array, filters_shape: Shape) -> Array:
-    """Undo the layout of ``FilterBank.by_filter``."""
-    return by_filter.T.reshape(filters_shape[::-1]).T
 
 
 @lru_cache(maxsize=64)

@@ -1,131 +1,198 @@
-"""The layers of a small convolutional network, forwards and backwards.
+"""The linear step of a network's layers, forwards and backwards.
 
-A layer's matrix has a row for each output, which holds its weights by input and then by
-tap, and ends with its bias. Beyond the image, features are zero.
+Every layer reads patches, multiplies them by its weights, and writes patches. It does so
+for a chunk of tiles at a time, which stays in the cache.
 """
 
-from functools import lru_cache, reduce
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from .._typing import Array, Shape
-from .filter_bank import as_filters, make_bank, patches
-from .maps import Maps
-from .microkernel import GATE, RECTIFY, SET
-from .products import Features, flat, in_blocks, inner_products, mix
-from .vectors import LANES, aligned
+from . import winograd
+from .activations import Activations, Finish, finish_pixels, in_lanes
+from .compilation import kernel, subroutine
+from .dense import ROW_MULTIPLE, multiply_each
+from .patches import Patches, locate
+from .vectors import CACHE_LINE, LANES, aligned
+
+CHUNK_TILES, CHUNK_PIXELS = 24, 96  # enough rows to repay fetching the weights
 
 
-class Layers:
-    """Runs layers on one stack. Hidden features are arrays that only this class reads.
+def pack(weights: Array, dtype: np.dtype) -> Array:
+    """Lay out weights ``(taps, input groups, inputs, output groups, outputs)``.
 
-    A backward pass returns the gradient by the layer's matrix. It overwrites the layer's
-    source with the gradient by that source, taken before its rectifier.
+    There is 1 tap, or the 9 of a 3×3 convolution.
+    """
+    n_taps, in_groups, n_inputs, out_groups, n_outputs = weights.shape
+    n_terms, n_columns = in_groups * in_lanes(n_inputs), out_groups * in_lanes(n_outputs)
+    padded = np.zeros(
+        (n_taps, in_groups, in_lanes(n_inputs), out_groups, n_columns // out_groups), dtype
+    )
+    padded[:, :, :n_inputs, :, :n_outputs] = weights
+    by_vector = padded.reshape(n_taps, n_terms, -1, LANES).swapaxes(1, 2)
+    transform = _filter_transform(n_taps, dtype)
+    packed = aligned((len(transform), *by_vector.shape[1:]), dtype, np.empty)
+    np.matmul(transform, by_vector.reshape(n_taps, -1), out=packed.reshape(len(packed), -1))
+    return packed
+
+
+def _filter_transform(n_taps: int, dtype: np.dtype) -> Array:
+    return (np.eye(1) if n_taps == 1 else winograd.FILTER_TRANSFORM).astype(dtype)
+
+
+class _Side(NamedTuple):
+    """A layer's inputs or outputs, with a buffer for a chunk of them, transformed."""
+
+    values: Array
+    patches: Patches
+    buffer: Array  # flat (positions in a tile, tiles, groups, features), with gaps
+    positions: Array  # where each of those starts
+    offsets: Array  # room for those of a chunk's pixels in ``values``
+
+    @classmethod
+    def of(cls, activations: Activations, patches: Patches) -> "_Side":
+        values, (_, n_groups, side) = activations.values, patches.rows.shape
+        n_positions, chunk = (1, CHUNK_PIXELS) if side == 1 else (36, CHUNK_TILES)
+        # An odd number of cache lines spreads the positions over the cache's sets.
+        line = CACHE_LINE // values.itemsize
+        step = (-(-chunk * n_groups * values.shape[1] // line) | 1) * line
+        buffer = aligned((n_positions * step,), values.dtype)
+        return cls(
+            values,
+            patches,
+            buffer,
+            np.arange(n_positions) * step,
+            np.zeros((chunk * n_groups, side**2), np.intp),
+        )
+
+
+def forward(
+    packed: Array,
+    source: Activations,
+    target: Activations,
+    patches: tuple[Patches, Patches],
+    finish: Finish,
+) -> None:
+    """Apply a layer."""
+    inputs, outputs = map(_Side.of, (source, target), patches)
+    _check(packed, inputs, outputs)
+    _forward(packed, inputs, outputs, finish)
+    target.values[0] = 0
+
+
+def backward(
+    weights: Array,
+    source: Activations,
+    by_source: Activations,
+    by_target: Activations,
+    patches: tuple[Patches, Patches],
+) -> Array:
+    """Add to the gradient by the source; return that by weights as `pack` takes them."""
+    dtype = source.values.dtype
+    (n_taps, in_groups, n_inputs, out_groups, n_outputs) = weights.shape
+    transposed = pack(weights.transpose(0, 3, 4, 1, 2), dtype)
+    inputs, errors = map(_Side.of, (source, by_target), patches)
+    _check(transposed, errors, inputs)
+    by_inputs = inputs._replace(values=by_source.values)
+    shape: Shape = (in_groups, in_lanes(n_inputs), out_groups, in_lanes(n_outputs))
+    sums = aligned((len(transposed), *shape), dtype)
+    _backward(transposed, inputs, by_inputs, errors, sums)
+    by_source.values[0] = 0
+    by_taps = _filter_transform(n_taps, dtype).T @ sums.reshape(len(sums), -1)
+    return by_taps.reshape(n_taps, *shape)[:, :, :n_inputs, :, :n_outputs]
+
+
+def _check(packed: Array, inputs: _Side, outputs: _Side) -> None:
+    n_terms, n_columns = (
+        own.patches.rows.shape[1] * own.values.shape[1] for own in (inputs, outputs)
+    )
+    if packed.shape != (len(inputs.positions), n_columns // LANES, n_terms, LANES):
+        raise ValueError("A layer's weights do not fit its features.")
+
+
+@subroutine
+def _row_length(side: _Side) -> int:
+    return side.patches.rows.shape[1] * side.values.shape[1]
+
+
+@subroutine
+def _chunks(side: _Side) -> tuple[int, int]:
+    """Return the number of tiles in all, and in a chunk."""
+    chunk = CHUNK_PIXELS if len(side.positions) == 1 else CHUNK_TILES
+    return len(side.patches.rows) * len(side.patches.columns), chunk
+
+
+@subroutine
+def _step(side: _Side) -> int:
+    return len(side.buffer) // len(side.positions)
+
+
+@subroutine
+def _multiply(source: _Side, packed: Array, target: _Side, n_tiles: int) -> None:
+    """Multiply one buffer by the weights into another."""
+    n_positions, n_vectors, n_terms, _ = packed.shape
+    left = (source.buffer, _step(source), n_terms, np.intp(1))
+    out = (target.buffer, _step(target), n_vectors * LANES, np.intp(LANES))
+    right = (packed[0, 0, 0], packed[0].size, np.intp(LANES), n_terms * LANES)
+    sizes = (n_positions, n_tiles + -n_tiles % ROW_MULTIPLE, n_terms, n_vectors)
+    multiply_each(left, right, out, sizes, np.bool_(False))
+
+
+def _mover(for_pixels: Any, for_squares: Any, is_read: bool) -> Any:
+    """Define a function that moves a chunk between the values and the buffer of a side.
+
+    It returns the number of rows of ``side.offsets`` that it has set.
     """
 
-    def __init__(self, images: Array, filters: Array, widest_dilation: int) -> None:
-        self._images, self._filters_shape = images, filters.shape
-        self._bank = make_bank(filters, images)
-        self._lengths = self._bank.grid.lengths
-        axes = tuple(size > 1 for size in filters.shape[2:])
-        self._canvas = _make_canvas(images.shape[2:], len(filters), axes, widest_dilation)
+    def move(side: _Side, first: int, n_tiles: int) -> int:
+        values, patches, buffer, positions, offsets = side
+        n_groups, width = n_tiles * patches.rows.shape[1], values.shape[1]
+        locate(patches, first, width, offsets[:n_groups])
+        for k in range(n_groups):
+            pixels = (values[0], offsets[k], np.intp(0))
+            transformed = (buffer, positions, k * width)
+            source, target = (pixels, transformed) if is_read else (transformed, pixels)
+            if len(positions) == 1:
+                for_pixels(source, target, width)
+            else:
+                for_squares(source, target, width)
+        return n_groups
 
-    def filter(self) -> Array:
-        """Return the images' rectified responses to the filters."""
-        (source,) = patches(self._bank, self._images)
-        return self._rectified(self._bank.by_tap, source)
-
-    def filter_backward(self, error: Array) -> Array:
-        """Return the gradient by the filters."""
-        (source,) = patches(self._bank, self._images)
-        by_filter = inner_products(self._canvas.outputs(error), source)
-        return as_filters(by_filter, self._filters_shape)
-
-    def convolve(self, matrix: Array, dilation: int, source: Array) -> Array:
-        """Return the rectified output of a layer with three taps along each axis."""
-        return self._rectified(self._cast(matrix.T), self._canvas.inputs(source, dilation))
-
-    def convolve_backward(
-        self, matrix: Array, dilation: int, source: Array, error: Array
-    ) -> Array:
-        """Run `convolve` backwards."""
-        canvas, width = self._canvas, len(matrix)
-        gradient = inner_products(canvas.outputs(error), canvas.inputs(source, dilation))
-        # The adjoint of a layer is the layer with its taps mirrored.
-        adjoint = matrix[:, :-1].reshape(width, width, -1).swapaxes(1, 2).reshape(-1, width)
-        mirrored = canvas.inputs(error, -dilation)
-        mix(self._cast(adjoint), mirrored, canvas.outputs(source), self._lengths, GATE)
-        return gradient
-
-    def project(self, matrix: Array, source: Array) -> Maps:
-        """Return a linear map of each pixel's own features."""
-        maps, inputs = Maps.empty(self._images, len(matrix)), self._canvas.inputs(source, 0)
-        mix(self._cast(matrix.T), inputs, maps.features(), self._lengths, SET)
-        return maps
-
-    def project_backward(self, matrix: Array, source: Array, error: Maps) -> Array:
-        """Run `project` backwards."""
-        canvas, errors = self._canvas, error.features()
-        gradient = inner_products(errors, canvas.inputs(source, 0))
-        mix(self._cast(matrix[:, :-1]), errors, canvas.outputs(source), self._lengths, GATE)
-        return gradient
-
-    def _rectified(self, weights: Array, source: Features) -> Array:
-        hidden = self._canvas.new(len(self._images), self._images.dtype)
-        mix(weights, source, self._canvas.outputs(hidden), self._lengths, RECTIFY)
-        return hidden
-
-    def _cast(self, matrix: Array) -> Array:
-        return matrix.astype(self._images.dtype, order="C")
+    return subroutine(move)
 
 
-class _Canvas(NamedTuple):
-    """Hidden features among zeros, as ``(depth, height, features + 1, pitch)``.
-
-    The extra feature is 1, and carries the biases.
-    """
-
-    shape: Shape
-    left: int
-    starts: Array
-    neighbours: Array  # the offsets of a 3×3 layer's taps, undilated
-
-    def new(self, n_images: int, dtype: np.dtype) -> Array:
-        data = aligned((n_images, *self.shape), dtype)
-        data[..., -1, self.left :] = 1
-        return data
-
-    def outputs(self, data: Array) -> Features:
-        return Features(flat(data), self._rows[:-1], self.starts)
-
-    def inputs(self, data: Array, dilation: int) -> Features:
-        """Return what a layer reads; with a dilation of 0, only the pixel itself."""
-        taps = dilation * self.neighbours if dilation else 0
-        rows = np.append(np.add.outer(self._rows[:-1], taps), self._rows[-1])
-        return Features(flat(data), rows, self.starts)
-
-    @property
-    def _rows(self) -> Array:
-        return np.arange(self.shape[-2]) * self.shape[-1]
+_read_inputs = _mover(winograd.copy, winograd.transform_inputs, is_read=True)
+_write_outputs = _mover(winograd.copy, winograd.transform_outputs, is_read=False)
+_read_errors = _mover(winograd.copy, winograd.by_outputs, is_read=True)
+_add_errors = _mover(winograd.add, winograd.add_by_inputs, is_read=False)
 
 
-@lru_cache(maxsize=64)
-def _make_canvas(shape: Shape, n_features: int, axes: tuple[bool], margin: int) -> _Canvas:
-    depth, height, width = shape
-    deep, high, wide = margin * np.array(axes)
-    # Rows start with zeros, in whole runs so that pixels stay aligned; the next row's are
-    # this one's right margin. An odd number of runs spreads rows over the cache's sets.
-    left = -(-max(wide, 1) // LANES) * LANES
-    pitch = ((left + width + LANES - 1) // LANES | 1) * LANES
-    size = (depth + 2 * deep, height + 2 * high + 1, n_features + 1, pitch)
-    strides = np.array([size[1] * size[2] * pitch, size[2] * pitch, 1])
+@kernel
+def _forward(packed: Array, inputs: _Side, outputs: _Side, finish: Finish) -> None:
+    total, chunk = _chunks(inputs)
+    for first in range(0, total, chunk):
+        n_tiles = min(chunk, total - first)
+        _read_inputs(inputs, first, n_tiles)
+        _multiply(inputs, packed, outputs, n_tiles)
+        n_groups = _write_outputs(outputs, first, n_tiles)
+        finish_pixels(finish, outputs.values, outputs.offsets[:n_groups])
 
-    def offsets(*positions: Array) -> Array:
-        return reduce(np.add.outer, map(np.multiply, strides, positions)).ravel()
 
-    runs = (np.arange(depth), np.arange(height), np.arange(0, width, LANES))
-    starts = offsets(*runs) + strides @ (deep, high, left)
-    spare_row = strides @ (deep, high + height, left)  # where runs without pixels go
-    neighbours = offsets(*(np.arange(-1, 2) if used else np.zeros(1, int) for used in axes))
-    return _Canvas(size, left, in_blocks(starts, spare_row), neighbours)
+@kernel
+def _backward(
+    transposed: Array, inputs: _Side, by_inputs: _Side, errors: _Side, sums: Array
+) -> None:
+    total, chunk = _chunks(inputs)
+    n_inputs, n_outputs = _row_length(inputs), _row_length(errors)
+    left = (inputs.buffer, _step(inputs), np.intp(1), n_inputs)
+    right = (errors.buffer, _step(errors), n_outputs, np.intp(LANES))
+    out = (sums[0, 0, 0, 0], n_inputs * n_outputs, n_outputs, np.intp(LANES))
+    for first in range(0, total, chunk):
+        n_tiles = min(chunk, total - first)
+        _read_errors(errors, first, n_tiles)
+        _read_inputs(inputs, first, n_tiles)
+        sizes = (len(sums), n_inputs, n_tiles, n_outputs // LANES)
+        multiply_each(left, right, out, sizes, np.bool_(True))
+        _multiply(errors, transposed, by_inputs, n_tiles)
+        _add_errors(by_inputs, first, n_tiles)

@@ -22,9 +22,7 @@ from .vectors import INT32, LANES, Emitter
 TILE_ROWS, RUNS = LANES // 2, 3
 BLOCK = RUNS * LANES
 
-# What `multiply` leaves in its target: the product, that added to the old value, its
-# positive part, or the product only where the old value was positive.
-SET, ADD, RECTIFY, GATE = range(4)
+SET, ADD = range(2)  # whether `multiply` replaces its target, or adds to it
 
 
 @intrinsic
@@ -39,15 +37,9 @@ def multiply(
 
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
         code = _Product(context, builder, signature.args, arguments)
-        height = code.index(TILE_ROWS * 32 // weights.dtype.bitwidth)
-        leftover = builder.sub(code.n_rows, builder.srem(code.n_rows, height))
-        for bounds in [
-            (code.index(0), leftover, height),
-            (leftover, code.n_rows, code.index(1)),
-        ]:
-            with cgutils.for_range_slice(builder, *bounds) as (first, _):
-                sums = code.sum_tile(first, bounds[2].constant)
-                code.store_tile(first, sums, arguments[4])
+        height = TILE_ROWS * 32 // weights.dtype.bitwidth
+        for first, size in code.steps(code.n_rows, (height, 1)):
+            code.store_tile(first, code.sum_tile(first, size), arguments[4])
 
     return types.void(weights, source, target, lengths, types.intp), generate
 
@@ -58,7 +50,7 @@ def add_inner_products(typing_context: Any, left: Any, right: Any, out: Any) -> 
 
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
         code = _Tiles(context, builder, left[0].dtype)
-        sums, operands = code.new_sums(TILE_ROWS), []
+        sums, operands = code.new_sums(TILE_ROWS, RUNS), []
         for kind, value, size in zip(
             (left, right), arguments[:2], (TILE_ROWS, RUNS), strict=True
         ):
@@ -91,20 +83,6 @@ class _Tiles(Emitter):
         items = [self.item(offsets.data, self.index(k)) for k in range(count)]
         return [self.builder.gep(data.data, [offset]) for offset in items]
 
-    def new_sums(self, height: int) -> list[list[Any]]:
-        return [
-            [cgutils.alloca_once_value(self.builder, self.zero) for _ in range(RUNS)]
-            for _ in range(height)
-        ]
-
-    def accumulate(self, totals: list[Any], factor: Any, values: list[Any]) -> None:
-        builder = self.builder
-        for total, value in zip(totals, values, strict=True):
-            part = builder.fmul(factor, value, flags=["contract"])
-            builder.store(
-                builder.fadd(builder.load(total), part, flags=["contract"]), total
-            )
-
 
 class _Product(_Tiles):
     """Writes the instructions of `multiply`."""
@@ -131,7 +109,7 @@ class _Product(_Tiles):
 
     def sum_tile(self, first: Any, height: int) -> list[list[Any]]:
         """Sum rows ``first`` to ``first + height`` of the product in registers."""
-        builder, sums = self.builder, self.new_sums(height)
+        builder, sums = self.builder, self.new_sums(height, RUNS)
         with cgutils.for_range(builder, self.n_terms) as term:
             offset = self.item(self.source_rows.data, term.index)
             values = [self.load(run, offset) for run in self.source_runs]
@@ -147,13 +125,8 @@ class _Product(_Tiles):
         for row, totals in enumerate(sums):
             offset = self.item(self.target_rows.data, builder.add(first, self.index(row)))
             for total, run, mask in zip(totals, self.target_runs, self.masks, strict=True):
-                old = self.load(run, offset)
-                value = new = builder.select(mask, builder.load(total), zero)
-                for case, result in {
-                    ADD: builder.fadd(old, new),
-                    RECTIFY: self.maximum(new, zero),
-                    GATE: builder.select(builder.fcmp_ordered(">", old, zero), new, zero),
-                }.items():  # where the mode is a constant, LLVM keeps only its case
-                    chosen = builder.icmp_signed("==", mode, self.index(case))
-                    value = builder.select(chosen, result, value)
-                self.store(run, offset, value)
+                new = builder.select(mask, builder.load(total), zero)
+                added = builder.fadd(self.load(run, offset), new)
+                # Where the mode is a constant, LLVM keeps only its case.
+                is_added = builder.icmp_signed("==", mode, self.index(ADD))
+                self.store(run, offset, builder.select(is_added, added, new))

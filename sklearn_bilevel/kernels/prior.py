@@ -25,6 +25,9 @@ class CompiledPrior(NamedTuple):
     smoothing: float
     weights: Array  # one for each group
     local: Array  # (n_images, n_blocks, n_groups, BLOCK) factors on those, or empty
+    # (n_images, n_blocks, 2, BLOCK): each pixel's noise σ and its inverse, or empty for 1.
+    # The penalty there is σ² φ(z / σ).
+    noise: Array
     lengths: Array  # two buffers of (n_groups, BLOCK)
     gains: Array
 
@@ -34,7 +37,7 @@ class Curvature(NamedTuple):
 
     diagonal: Array  # g, or w φ''(z) for groups of one
     radial: Array  # h; empty for groups of one
-    responses: Array
+    responses: Array  # over the local noise
 
 
 @subroutine
@@ -86,11 +89,15 @@ def fetch_ahead(blocks: Array, k: int, block: int, half: int) -> None:
 @subroutine
 def apply_slope(prior: CompiledPrior, k: int, block: int, z: Array) -> None:
     """Replace a block of image ``k``'s responses by the prior's slope."""
+    if prior.noise.size:
+        _scale(z, prior.noise[k, block, 1:])
     if len(prior.weights) == len(z):
         call(prior.slope, (z, prior.weights, prior.smoothing))
     else:
         _measure_groups(prior, z)
         _scale(z, prior.gains)
+    if prior.noise.size:
+        _scale(z, prior.noise[k, block, :1])
     if prior.local.size:
         _scale(z, prior.local[k, block])
 

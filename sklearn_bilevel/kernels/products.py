@@ -1,4 +1,4 @@
-"""The microkernels' two products, over all the pixels of a stack of images."""
+"""Inner products of features, over all the pixels of a stack of images."""
 
 from typing import NamedTuple
 
@@ -6,7 +6,7 @@ import numpy as np
 
 from .._typing import Array
 from .compilation import kernel
-from .microkernel import RUNS, TILE_ROWS, add_inner_products, multiply
+from .microkernel import RUNS, TILE_ROWS, add_inner_products
 
 CHUNK = 48  # runs of which a tile's rows stay in the first-level cache
 
@@ -17,18 +17,6 @@ class Features(NamedTuple):
     data: Array  # (n_images, size)
     rows: Array  # each feature's offset
     starts: Array  # (n_blocks, RUNS): the offset of each run of pixels
-
-
-@kernel
-def mix(
-    weights: Array, source: Features, target: Features, lengths: Array, mode: int
-) -> None:
-    """Store ``weights.T @ source`` in ``target``, as the microkernel's ``mode`` says."""
-    for k in range(len(source.data)):
-        for block in range(len(lengths)):
-            inputs = (source.data[k], source.rows, source.starts[block])
-            outputs = (target.data[k], target.rows, target.starts[block])
-            multiply(weights, inputs, outputs, lengths[block], mode)
 
 
 def inner_products(left: Features, right: Features) -> Array:

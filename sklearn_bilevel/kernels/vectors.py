@@ -4,8 +4,9 @@ In a kernel, `load` and `spread` give a vector. It has arithmetic with other vec
 goes back by `store` or `total`. LLVM fits the vectors to the CPU's registers.
 """
 
+import math
 import operator
-from collections.abc import Callable
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 import numpy as np
@@ -28,7 +29,7 @@ INT32 = ir.IntType(32)
 
 def aligned(shape: Shape, dtype: np.dtype, allocate: Any = np.zeros) -> Array:
     """Return an array that starts on a cache line, so that no vector straddles two."""
-    size = int(np.prod(shape))
+    size = math.prod(shape)
     memory = allocate(size + CACHE_LINE, dtype)
     skip = -memory.ctypes.data % CACHE_LINE // memory.itemsize
     return memory[skip : skip + size].reshape(shape)
@@ -63,6 +64,41 @@ class Emitter:
 
     def maximum(self, a: Any, b: Any) -> Any:
         return self.builder.select(self.builder.fcmp_ordered(">", a, b), a, b)
+
+    def where_positive(self, test: Any, value: Any) -> Any:
+        is_positive = self.builder.fcmp_ordered(">", test, self.zero)
+        return self.builder.select(is_positive, value, self.zero)
+
+    def interleave(self, a: Any, b: Any, first: int) -> Any:
+        """Take half of the lanes of each vector in turn, from lane ``first`` on."""
+        lanes = [first + k // 2 + k % 2 * LANES for k in range(LANES)]
+        return self.builder.shuffle_vector(a, b, ir.VectorType(INT32, LANES)(lanes))
+
+    def new_sums(self, height: int, width: int) -> list[list[Any]]:
+        return [
+            [cgutils.alloca_once_value(self.builder, self.zero) for _ in range(width)]
+            for _ in range(height)
+        ]
+
+    def accumulate(self, totals: list[Any], factor: Any, values: list[Any]) -> None:
+        builder, flags = self.builder, ["contract"]
+        for total, value in zip(totals, values, strict=True):
+            part = builder.fmul(factor, value, flags=flags)
+            builder.store(builder.fadd(builder.load(total), part, flags=flags), total)
+
+    def steps(self, stop: Any, sizes: Sequence[int]) -> Iterator[tuple[Any, int]]:
+        """Open a loop for each size in turn, which covers what it can of a range."""
+        builder, start = self.builder, self.index(0)
+        for size in sizes:
+            end = builder.sub(
+                stop, builder.srem(builder.sub(stop, start), self.index(size))
+            )
+            with cgutils.for_range_slice(builder, start, end, self.index(size)) as (
+                first,
+                _,
+            ):
+                yield first, size
+            start = end
 
     def sqrt(self, value: Any) -> Any:
         return self.call(f"sqrt.{self._suffix}", self.vector, value)
@@ -134,6 +170,12 @@ def spread(typing_context: Any, like: Any, number: Any) -> Any:
 def maximum(typing_context: Any, a: Any, b: Any) -> Any:
     """Return the larger of each two lanes."""
     return _operation(a(a, b), Emitter.maximum)
+
+
+@intrinsic
+def where_positive(typing_context: Any, test: Any, value: Any) -> Any:
+    """Return the value in the lanes where the test is positive, and 0 in the others."""
+    return _operation(value(test, value), Emitter.where_positive)
 
 
 @intrinsic

@@ -46,6 +46,25 @@ class Plain(Coordinates):
 
 
 @dataclass
+class Weights(Coordinates):
+    """A layer's weights by output, input and tap, in steps of ``unit``; held near 0."""
+
+    unit: float
+
+    def encode(self, value: Array) -> Array:
+        return value.reshape(*value.shape[:2], -1).astype(np.float64) / self.unit
+
+    def decode(self, theta: Array, like: Array) -> Array:
+        return self.unit * theta.reshape(like.shape)
+
+    def pull_back(self, theta: Array, gradient: Array) -> Array:
+        return self.unit * gradient
+
+    def drift(self, theta: Array) -> Array:
+        return theta
+
+
+@dataclass
 class FixedMeanFilters(Coordinates):
     """Filters whose response to a constant image stays as it is, in steps of ``unit``."""
 

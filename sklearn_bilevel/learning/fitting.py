@@ -11,14 +11,16 @@ from sklearn.exceptions import ConvergenceWarning
 
 from .._typing import Array
 from ..images.containers import Layout
+from ..images.survey import survey
 from ..images.windows import value_range
 from ..model.model import Calibration, Model, Prior
-from ..model.restoration import Settings, noise_levels, warn_unconverged
+from ..model.restoration import Settings, noises_of, warn_unconverged
 from ..model.sensor import Sensor
-from ..noise.blind import estimate_noise, require_uncorrelated
-from ..noise.covariance import Covariance
+from ..noise.blind import describe_apart, describe_noise
+from ..noise.description import Noise
 from ..noise.paired import measure_noise
-from ..noise.profile import NoiseProfile
+from ..noise.units import usual_sizes
+from ..pairs.targets import Targets
 from .pairs import TrainingSet
 from .training import Training
 
@@ -29,7 +31,7 @@ class Examples(NamedTuple):
     """What `fit` was given."""
 
     noisy: Sequence[Array]
-    targets: Sequence[Array] | None
+    targets: Targets | None
     layout: Layout
     score_may_lack_targets: bool
 
@@ -39,7 +41,7 @@ class Plan:
     """What an estimator asks of `fit_model`."""
 
     # The model to continue from, or a function that makes a new prior for this noise.
-    start: Model | Callable[[NoiseProfile, np.random.Generator], Prior]
+    start: Model | Callable[[Noise, np.random.Generator], Prior]
     training: Training | None  # None learns nothing
 
 
@@ -51,83 +53,91 @@ def fit_model(
     rng: np.random.Generator,
 ) -> tuple[Model, list[float]]:
     """Return the fitted model, and the loss at each iteration of learning."""
-    profile, calibration = _describe_noise(plan, examples, settings, noise_model)
+    noise, calibration = _describe_noise(examples, settings, noise_model)
     if isinstance(plan.start, Model):
         prior, sensor = plan.start.prior, plan.start.sensor
-        was_pretrained = plan.start.calibration.knows_only_white
+        was_pretrained = plan.start.calibration.is_pretrained
     else:
-        prior, sensor, was_pretrained = plan.start(profile, rng), None, False
-    if plan.training is not None:
-        sensor = _first_sensor(sensor, profile, noise_model, examples.layout)
+        prior, sensor, was_pretrained = plan.start(noise, rng), None, False
 
     model, curve = Model(prior, sensor, calibration, examples.layout), list[float]()
-    if plan.training is not None and profile.level > 0:
-        model, curve = _learn(model, plan.training, examples, profile, settings, rng)
-    if was_pretrained and sensor is None and not curve:  # and so it still is
-        calibration = replace(calibration, varies=True, knows_only_white=True)
+    if plan.training is not None:
+        model = replace(model, sensor=_first_sensor(model, noise, noise_model, examples))
+    if plan.training is not None and noise.level > 0:
+        is_fine_tuning = was_pretrained and model.guide is not None
+        training = replace(plan.training, is_fine_tuning=is_fine_tuning)
+        model, curve = _learn(model, training, examples, noise, settings, rng)
+    if was_pretrained and model.sensor is None and not curve:  # and so it still is
+        calibration = replace(calibration, varies=True, is_pretrained=True)
         model = replace(model, calibration=calibration)
     return model, curve
 
 
 def _describe_noise(
-    plan: Plan, examples: Examples, settings: Settings, noise_model: str
-) -> tuple[NoiseProfile, Calibration]:
+    examples: Examples, settings: Settings, noise_model: str
+) -> tuple[Noise, Calibration]:
     """Return the noise to learn on, and what the model keeps of it."""
-    noisy, targets, covariance = examples.noisy, examples.targets, None
+    noisy, targets, apart = examples.noisy, examples.targets, None
     if targets is None:
-        profile = estimate_noise(noisy, assume_white=noise_model == "white")
-        if plan.training is not None:
-            require_uncorrelated(profile)
+        noise = describe_noise(noisy)
+        apart = describe_apart(noisy, noise)
+        noise = apart or noise
     else:
-        profile = measure_noise(noisy, targets)
-        if examples.score_may_lack_targets:
-            covariance = Covariance.measured(noisy, targets, profile)
+        noise = measure_noise(survey(noisy), targets.survey())
 
     given = None if settings.noise_level == "auto" else settings.noise_level
-    scales = profile.levels / profile.level if profile.level else np.ones(len(noisy[0]))
     calibration = Calibration(
-        level=profile.level if given is None else float(given),
-        channel_scales=scales,
-        varies=profile.varies,
+        level=noise.level if given is None else float(given),
+        channel_scales=noise.levels / noise.level
+        if noise.level
+        else np.ones(len(noisy[0])),
+        varies=apart is not None or noise.follows_place,
         assumes_white=noise_model == "white",
-        covariance=covariance,
+        scores_by_pairs=examples.score_may_lack_targets,
+        usual_sizes=usual_sizes(noisy),
+        noise=noise.evenly(),
     )
     # Pairs are learned at their true level. A different noise_level then smooths more or
     # less, where otherwise learning would cancel it.
     if targets is None:
-        profile = profile._replace(levels=calibration.level * calibration.channel_scales)
-    return profile, calibration
+        noise = replace(noise, levels=calibration.level * calibration.channel_scales)
+    return Noise.white(noise.levels) if noise_model == "white" else noise, calibration
 
 
 def _first_sensor(
-    last: Sensor | None, profile: NoiseProfile, noise_model: str, layout: Layout
+    model: Model, noise: Noise, noise_model: str, examples: Examples
 ) -> Sensor | None:
-    if noise_model == "white" or (noise_model == "auto" and profile.is_white):
+    # A guide that is told of the noise has only its bias to learn, which takes targets.
+    is_needed = not noise.is_white and not (
+        model.takes_descriptions and examples.targets is None
+    )
+    if noise_model == "white" or (noise_model == "auto" and not is_needed):
         return None
-    if last is not None:
-        return last.on_knots(profile.knots)
-    return Sensor.initial(profile, layout.spatial_ndim)
+    if model.sensor is not None:
+        return model.sensor.on_knots(noise.knots)
+    spreads = np.ones(noise.spreads.shape) if model.takes_descriptions else noise.spreads
+    return Sensor.initial(noise.knots, spreads, examples.layout.spatial_ndim)
 
 
 def _learn(
     model: Model,
     training: Training,
     examples: Examples,
-    profile: NoiseProfile,
+    noise: Noise,
     settings: Settings,
     rng: np.random.Generator,
 ) -> tuple[Model, list[float]]:
-    noisy, targets = examples.noisy, examples.targets
-    levels = np.broadcast_to(profile.levels, (len(noisy), model.n_channels))
+    noisy, targets, noises = examples.noisy, examples.targets, [noise] * len(examples.noisy)
     if settings.estimates_levels(model.calibration):
-        estimates = noise_levels(model.calibration, noisy, settings)
-        levels = np.where(estimates > 0, estimates, levels)
-    data = TrainingSet(noisy, targets, levels, profile, model, rng, training.batch_size)
+        noises = [own if own.level else noise for own in noises_of(model, noisy, settings)]
+    data = TrainingSet(noisy, targets, noises, model, rng, training.batch_size)
     peak = (
-        value_range((noisy if targets is None else targets)[:PEAK_IMAGES]) / profile.level
+        value_range(noisy[:PEAK_IMAGES])
+        if targets is None
+        else targets.value_range(PEAK_IMAGES)
     )
 
-    model, curve, unconverged = training.run(model, data, peak)
+    model, curve, unconverged = training.run(model, data, peak / noise.level)
     if unconverged:
         warn_unconverged(
             f"{100 * unconverged:.2g}% of the training patches", training.inner

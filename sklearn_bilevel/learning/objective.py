@@ -79,9 +79,9 @@ class Objective:
         solved = model.prior.solve(seen, self.inner, pair.x, learning=True)
         solution, error = solved.solution, solved.u - pair.target
         error[np.isnan(pair.target)] = 0
-        mse = np.mean(error**2, axis=(1, 2, 3, 4), keepdims=True)
+        mse = np.mean(pair.emphasis * error**2, axis=(1, 2, 3, 4), keepdims=True)
         slope = self.exponent * np.where(mse > 0, mse, 1) ** (self.exponent - 1)
-        du = 2 * slope / n_values * error
+        du = 2 * slope / n_values * pair.emphasis * error
         gradients, adjoint = model.prior.pull_back(solved, du, self.adjoint, pair.v)
         pair.x, pair.v = solution.x, adjoint.x
 
@@ -89,8 +89,8 @@ class Objective:
         # A product is two operations. A pass filters and takes the adjoint; a guide
         # goes forward, and backward by both its inputs and its weights.
         per_pixel = 2 * 2 * solved.energy.filters.size * n_passes
-        if (guide := getattr(model.prior, "guide", None)) is not None:
-            per_pixel += 2 * 3 * guide.size
+        if model.guide is not None:
+            per_pixel += 2 * 3 * model.guide.products
         share = error.size / n_values
         means = (share * np.mean(mse**self.exponent), share * mse.mean())
         unconverged = share * float(np.mean(~solution.converged))

@@ -8,9 +8,9 @@ import numpy as np
 from scipy import optimize
 
 from .._typing import Array
+from .adam import Adam
 from .objective import Evaluation, Objective, OutOfTimeError
 from .pairs import Pair
-from .rotation import Rotation
 
 # Told each iteration's evaluation, and the share of the run that is done.
 Report = Callable[[Evaluation, float], None]
@@ -18,12 +18,7 @@ Report = Callable[[Evaluation, float], None]
 # L-BFGS keeps many pairs, which cost nothing beside a loss, and soon gives up a search.
 LBFGS_OPTIONS = {"gtol": 0, "maxcor": 30, "maxls": 8}
 
-MOMENTUM, VARIANCE_DECAY = 0.9, 0.99  # Adam's memories: of 10 steps, and of 100
-LEAST_SPREAD = 1e-8  # keeps Adam from dividing by 0
-WARM_UP, MIN_STEPS = 10, 20  # steps until those memories are of use; and twice that
-# A nearly singular Hessian gives a rare, huge gradient. It is clipped to this many times
-# the mean norm of the last few.
-CLIPPED_NORMS, NORM_MEMORY = 2, 10
+WARM_UP, MIN_STEPS = 10, 20  # steps until Adam's memories are of use; and twice that
 SETTLING = 500  # steps after which the rate falls as 1/√step: long runs need small ones
 RESTRAINT = 0.01  # against drift to huge filters and weights, which are slow to solve
 
@@ -63,33 +58,25 @@ def adam(
     max_iter: int,
     max_flops: float,
     learning_rate: float | tuple[float, float],
+    full_steps: float,
     report: Report,
 ) -> Array:
-    """Run Adam, on a schedule that ends with the steps, the work or the time."""
+    """Run Adam, on a schedule that ends with the steps, the work or the time.
+
+    A schedule of more than ``full_steps`` takes smaller steps, and so goes no further.
+    """
     progress = _progress(max_iter, objective.deadline)
     parameters = objective.parameters
-    rotation = Rotation(parameters.matrices)
-    theta = parameters.initial
-    mean, variance = np.zeros_like(theta), np.zeros_like(theta)
-    usual_norm, step, done = 0.0, 0, 0.0
+    directions = Adam(parameters.shapes, parameters.is_network)
+    theta, step, done = parameters.initial, 0, 0.0
     with suppress(OutOfTimeError):
         while done < 1:
             evaluation = objective(theta, next_batch())
             step += 1
-
-            gradient, limit = evaluation.gradient, CLIPPED_NORMS * usual_norm
-            norm = float(np.linalg.norm(gradient))
-            if norm > limit > 0:
-                gradient, norm = gradient * (limit / norm), limit
-            usual_norm += (norm - usual_norm) / min(step, NORM_MEMORY)
-
-            rotation.observe(gradient, step)
-            mean += (1 - MOMENTUM) * (gradient - mean)
-            variance += (1 - VARIANCE_DECAY) * (rotation.forward(gradient) ** 2 - variance)
-            spread = np.sqrt(variance / (1 - VARIANCE_DECAY**step)) + LEAST_SPREAD
-            move = rotation.backward(rotation.forward(mean) / spread) / (1 - MOMENTUM**step)
+            move = directions.direction(evaluation.gradient)
             move += RESTRAINT * parameters.drift(theta)
-            theta = theta - _rate(learning_rate, step, done) * move
+            shortening = min(full_steps * done / step, 1) if full_steps < np.inf else 1
+            theta = theta - shortening * _rate(learning_rate, step, done) * move
 
             by_work = min(objective.flops / max_flops, step / MIN_STEPS)
             done = max(progress(step), by_work)

@@ -1,20 +1,23 @@
 """Training pairs: patches in units of the noise level, cut from the user's images."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
-from itertools import starmap
-from typing import Any
+from dataclasses import dataclass, replace
+from itertools import groupby, starmap
+from typing import NamedTuple
 
 import numpy as np
 
 from .._typing import Array
 from ..images.arrays import rms
 from ..images.holes import filled
+from ..images.outliers import without_outliers
 from ..images.survey import survey
 from ..images.windows import PATCH_SIDE, Window, blurred, choose_patches, read, stackable
 from ..model.model import Model
-from ..model.observation import RESOLUTION, Observation, observe
-from ..noise.profile import BRIGHTNESS_BLUR, NoiseProfile
+from ..model.observation import RESOLUTION, Observation
+from ..noise.brightness import BRIGHTNESS_BLUR
+from ..noise.description import Noise
+from ..pairs.targets import Targets
 
 # Without targets, f + αn is paired with f - n/α for fresh noise n. Their two noises are
 # independent, so learning is as if from clean targets (Pang et al. 2021, "Recorrupted-
@@ -38,6 +41,12 @@ class Pair:
     target: Array  # NaN where there is none
     x: Array | None = None
     v: Array | None = None
+    emphasis: Array | float = 1.0  # a factor on each pixel's squared error
+
+
+class _Patch(NamedTuple):
+    images: Array  # the noisy one, and its target if it has one
+    noise: Noise
 
 
 class TrainingSet:
@@ -46,24 +55,20 @@ class TrainingSet:
     def __init__(
         self,
         noisy: Sequence[Array],
-        clean: Sequence[Array] | None,
-        levels: Array,
-        profile: NoiseProfile,
+        targets: Targets | None,
+        noises: Sequence[Noise],
         model: Model,
         rng: np.random.Generator,
         batch_size: int | None = None,
     ) -> None:
-        self._noisy, self._clean, self._levels = noisy, clean, levels
-        self._profile, self._sensor, self._rng = profile, model.sensor, rng
-        areas = np.array([image[0].size for image in noisy]) * levels.any(axis=1)
+        self._noisy, self._targets, self._noises = noisy, targets, noises
+        self._model, self._rng = model, rng
+        areas = [x[0].size * own.levels.any() for x, own in zip(noisy, noises, strict=True)]
         self._cumulative_areas = np.cumsum(areas)
-        self.n_pixels = int(areas.sum())
+        self.n_pixels = int(self._cumulative_areas[-1])
 
-        is_volume = any(image.shape[1] > 1 for image in noisy)
-        side, guide = (
-            VOLUME_SIDE if is_volume else SIDE,
-            getattr(model.prior, "guide", None),
-        )
+        is_volume, guide = any(image.shape[1] > 1 for image in noisy), model.guide
+        side = VOLUME_SIDE if is_volume else SIDE
         if guide is not None and not is_volume and 3 * guide.reach.max() > SIDE:
             side = PATCH_SIDE  # or the guide would nearly always see a border
         self._side = np.maximum(side, PATCH_REACHES * model.prior.reach)
@@ -75,23 +80,27 @@ class TrainingSet:
     @property
     def target_variance(self) -> float:
         """The share of the mean squared error that is the targets' own noise."""
-        return RECORRUPTION**-2 if self._clean is None else 0.0
+        return RECORRUPTION**-2 if self._targets is None else 0.0
 
     def random_batch(self) -> list[Pair]:
-        """Return patches from random places, randomly mirrored and perhaps transposed."""
-        pixels = self._rng.integers(self.n_pixels, size=self._batch_size)
-        indices, batch = np.searchsorted(self._cumulative_areas, pixels, side="right"), []
-        for index in indices:
+        """Return random patches, mirrored and transposed as far as the noise allows."""
+        pixels, batch = self._rng.integers(self.n_pixels, size=self._batch_size), []
+        for index in np.searchsorted(self._cumulative_areas, pixels, side="right").tolist():
             shape = np.array(self._noisy[index].shape[1:])
             size = np.minimum(shape, self._side)
             corner = self._rng.integers(shape - size + 1)
-            patches = self._read(index, tuple(map(slice, corner, corner + size)))
+            images, noise = self._read(index, tuple(map(slice, corner, corner + size)))
             *mirror, transpose = self._rng.integers(2, size=4)
-            patches = np.flip(patches, tuple(2 + np.flatnonzero(mirror)))
+            if noise.is_slanted:  # only a half turn leaves its direction
+                mirror[2], transpose = mirror[1], False
+            axes = tuple((np.flatnonzero(mirror) - 3).tolist())
+            images, field = np.flip(images, axes), np.flip(noise.field, axes)
             if transpose and size[1] == size[2] and self._may_transpose():
-                patches = patches.swapaxes(3, 4)
-            batch.append(patches)
-        return self._pairs(batch, indices)
+                images, field = images.swapaxes(-2, -1), field.swapaxes(-2, -1)
+            batch.append(
+                _Patch(images, replace(noise, field=field) if field[0].size > 1 else noise)
+            )
+        return self._pairs(batch)
 
     def tiles(self, limit: int | None = None) -> list[Pair]:
         """Return tiles that cover all the images, or ``limit`` of them at random."""
@@ -100,8 +109,7 @@ class TrainingSet:
                 f"solver='lbfgs' holds all the data in memory, up to {MAX_FULL_BATCH} "
                 "values. Pass fewer images, or use solver='adam'."
             )
-        chosen = choose_patches(self._noisy, limit)
-        return self._pairs(list(starmap(self._read, chosen)), [k for k, _ in chosen])
+        return self._pairs(list(starmap(self._read, choose_patches(self._noisy, limit))))
 
     def _may_transpose(self) -> bool:
         # Not a cached_property: in Python 3.11 that holds a lock, which a fork can copy.
@@ -109,24 +117,37 @@ class TrainingSet:
             self._is_isotropic = _is_isotropic(survey(self._noisy))
         return self._is_isotropic
 
-    def _read(self, index: int, window: Window) -> Array:
-        """Return a noisy patch, stacked with its target if it has one."""
-        sources = [self._noisy] if self._clean is None else [self._noisy, self._clean]
-        return np.stack([read(images[index], window) for images in sources])
+    def _read(self, index: int, window: Window) -> _Patch:
+        images = [read(self._noisy[index], window)]
+        if self._targets is not None:
+            images.append(self._targets.read(index, window))
+        noise = self._noises[index].within(window, self._noisy[index].shape[1:])
+        return _Patch(np.array(images), noise)
 
-    def _pairs(self, patches: list[Array], indices: Any) -> list[Pair]:
-        """Prepare patches of the images with these indices."""
-        runs = stackable([patch[0] for patch in patches], STACK_VALUES)
-        return [self._pair(np.array(patches[k]), self._levels[indices[k]]) for k in runs]
+    def _pairs(self, patches: list[_Patch]) -> list[Pair]:
+        pairs = []
+        for noise, group in groupby(patches, lambda patch: patch.noise):
+            images = [patch.images for patch in group]
+            runs = stackable([own[0] for own in images], STACK_VALUES)
+            pairs += [self._pair(np.array(images[run]), noise) for run in runs]
+        return pairs
 
-    def _pair(self, patches: Array, levels: Array) -> Pair:
+    def _pair(self, patches: Array, noise: Noise) -> Pair:
         noisy, target = patches[:, 0], patches[:, -1]
-        if self._clean is None:
-            noise = self._rng.standard_normal(noisy.shape) * levels[..., None, None, None]
-            noise *= self._profile.relative_noise(filled(noisy))
-            noisy, target = noisy + RECORRUPTION * noise, noisy - noise / RECORRUPTION
-            levels = levels * np.hypot(1, RECORRUPTION)
-        seen = observe(noisy, levels, self._sensor)
+        largest = (noise.levels * noise.spreads.max(axis=1) * noise.field.max())[
+            :, None, None, None
+        ]
+        with np.errstate(over="ignore"):
+            suspects = noisy if self._targets is None else noisy - target
+        if (outliers := without_outliers(suspects, largest)[1]) is not None:
+            noisy = without_outliers(noisy, largest)[0]
+            target = np.where(outliers, np.nan, target)
+        if self._targets is None:
+            fresh = noise.correlate(self._rng.standard_normal(noisy.shape), 0.5)
+            fresh *= noise.deviations(filled(noisy))
+            noisy, target = noisy + RECORRUPTION * fresh, target - fresh / RECORRUPTION
+            noise = replace(noise, levels=noise.levels * np.hypot(1, RECORRUPTION))
+        seen = self._model.observe(noisy, noise)
         target = (target - seen.offsets) / seen.units
         target[np.isnan(noisy).all(axis=(2, 3, 4))] = np.nan  # nothing to predict it from
         target[np.abs(target) > 1 / RESOLUTION] = np.nan  # a value that stands for none

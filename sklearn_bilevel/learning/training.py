@@ -24,6 +24,8 @@ ADAM_STEPS = 2000  # by default; a small model has settled by then
 # About half a minute of one core. Unlike seconds, operations are the same on every run.
 ADAM_FLOPS = 5e12
 ADAM_EPOCHS = 100  # more passes than these overfit small data
+# A pretrained network overfits much sooner, and soonest without targets.
+PAIRED_PASSES, NOISY_PASSES = 30, 1
 ADAM_ADJOINT = Stopping(0.1, 25)  # sampling noise hides so coarse a solve
 SHOWN_STEPS = 100  # the bar shows the mean of these, as single batches vary
 
@@ -51,6 +53,7 @@ class Training:
     batch_size: int | None = None
     max_tiles: int | None = None
     deadline: float = np.inf
+    is_fine_tuning: bool = False
 
     def run(self, start: Model, data: TrainingSet, peak: float) -> Outcome:
         """Learn from the data, whose range in noise levels is ``peak``."""
@@ -86,10 +89,22 @@ class Training:
             else:
                 budget = self._adam_budget(data)
                 theta = optimizers.adam(
-                    objective, data.random_batch, *budget, self.learning_rate, report
+                    objective,
+                    data.random_batch,
+                    *budget,
+                    self.learning_rate,
+                    self._full_steps(data),
+                    report,
                 )
             bar.update(1 - bar.n)
         return Outcome(parameters.model(theta), curve, float(np.mean(unconverged or 0)))
+
+    def _full_steps(self, data: TrainingSet) -> float:
+        """Return the steps after which a pretrained network would start to overfit."""
+        if not self.is_fine_tuning:
+            return np.inf
+        passes = NOISY_PASSES if data.target_variance else PAIRED_PASSES
+        return passes * data.n_pixels / data.batch_pixels
 
     def _adam_budget(self, data: TrainingSet) -> tuple[int, float]:
         """Return the steps, and the floating-point operations, that Adam may take."""

@@ -10,8 +10,8 @@ from .._typing import Array, Gradients
 from ..kernels.filter_bank import reach
 from ..kernels.maps import Maps
 from ..kernels.metric import IDENTITY
-from ..solvers.preconditioner import rough_noise
 from ..solvers.stopping import Solution, Stopping, working_precision
+from .conditions import n_conditions
 from .data_term import PRECISION, unbiased
 from .energy import ROUNDING_MARGIN, Energy, Linearization
 from .filters import margin, set_filters
@@ -54,11 +54,13 @@ class AnalysisPrior:
             return
         if not isinstance(self.guide, Guide):
             raise ValueError("The guide must be None, or the guide_ of a fitted model.")
-        if (self.guide.filters.shape[1], len(self.guide.output)) != (n_channels, n_groups):
+        if (self.guide.n_channels, self.guide.n_outputs) != (n_channels, n_groups):
             raise ValueError(
                 f"The guide does not fit filters of {n_channels} channel(s) in "
                 f"{n_groups} groups."
             )
+        if self.guide.n_conditions not in (0, n_conditions(n_channels)):
+            raise ValueError("The guide does not take this release's description of noise.")
 
     @property
     def n_channels(self) -> int:
@@ -85,10 +87,16 @@ class AnalysisPrior:
         """Restore a stack. `pull_back` needs it solved for ``learning``."""
         local = tape = None
         if self.guide is not None:
-            dtype = working_precision(seen.f, stopping.tol / ROUNDING_MARGIN)
-            local, tape = self.guide.weights(seen.f.astype(dtype), learning)
+            quietest = 1 if seen.noise is None else seen.noise.min()
+            dtype = working_precision(
+                seen.f, stopping.tol * min(quietest, 1 / ROUNDING_MARGIN)
+            )
+            f = seen.f.astype(dtype)
+            local, tape = self.guide.weights(f, seen.noise, seen.conditions, learning)
         terms = (self.filters, self.weights, self.penalty, self.smoothing, self.n_scales)
-        energy = Energy(*terms, PRECISION.metric(seen), local)
+        energy = Energy(
+            *terms, PRECISION.metric(seen), local, seen.noise, seen.conditions is not None
+        )
         return solve_analysis(energy, seen, stopping, start)._replace(tape=tape)
 
     def pull_back(
@@ -108,7 +116,6 @@ def solve_analysis(
     energy: Energy, seen: Observation, stopping: Stopping, start: Array | None
 ) -> Solved:
     """Minimise an energy whose minimiser is the restored image."""
-    start = seen.f - rough_noise(seen.f) if start is None else start
     solution = energy.minimize(seen.f, start, stopping)
     if energy.metric is IDENTITY:  # the mean is then known exactly
         solution.x[:] += np.mean(seen.f - solution.x, axis=SPATIAL_AXES, keepdims=True)

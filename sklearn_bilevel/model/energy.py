@@ -11,6 +11,7 @@ from ..kernels.maps import Maps
 from ..kernels.metric import IDENTITY, Metric
 from ..solvers import smooth
 from ..solvers.preconditioner import Preconditioner, make_preconditioner
+from ..solvers.starts import blurred_start, diffused_start
 from ..solvers.stopping import Solution, Stopping, working_precision
 from .penalties import FixedPenalty
 
@@ -20,7 +21,7 @@ STIFFEST_RESPONSES = (0.0, 2.0)
 ROUNDING_MARGIN = 10  # rounding stays this far below the tolerance, even with no prior
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(eq=False)
 class Energy:
     """``E(x) = ½ (x - f)ᵀ Q (x - f) - bᵀx + Σ_i Σ_pixels w_i λ_i φ(‖A_i x‖)``.
 
@@ -36,18 +37,35 @@ class Energy:
     n_scales: int = 1
     metric: Metric = IDENTITY
     local: Maps | None = None
+    noise: Array | None = None  # each pixel's σ; the penalty there is σ² φ(z / σ)
+    starts_by_weights: bool = False  # whether the local weights alone tell where edges are
+
+    def __post_init__(self) -> None:
+        # What each group adds to the Hessian's diagonal at stiff responses, and what all
+        # add together in flat regions: one number, or one for each pixel.
+        responses = np.array(STIFFEST_RESPONSES)
+        curvatures = self.penalty.evaluate("curvature", responses, self.smoothing)
+        squares = np.sum(self.filters.reshape(len(self.weights), -1) ** 2, axis=1)
+        self._stiffness = np.outer(np.abs(curvatures), self.weights * squares)
+        at_zero = self._stiffness[0]
+        self._flat_stiffness = (
+            at_zero.sum() if self.local is None else self.local.combine(at_zero)
+        )
 
     def minimize(
-        self, f: Array, start: Array, stopping: Stopping, b: Array | None = None
+        self, f: Array, start: Array | None, stopping: Stopping, b: Array | None = None
     ) -> Solution:
         """Return ``x*``; for convex ``φ`` and ``Q = I``, to an RMS error below ``tol``."""
         # The gradient magnifies the rounding of x by up to the energy's curvature.
-        stiffness = self._stiffness()
-        tol = stopping.tol / (ROUNDING_MARGIN + stiffness.sum(axis=1).max())
+        tol = stopping.tol / (ROUNDING_MARGIN + self._stiffness.sum(axis=1).max())
         dtype = working_precision(f if b is None else b, tol)
-        x = start.astype(dtype, order="C")
+        x = (
+            self._start(f.astype(dtype, copy=False))
+            if start is None
+            else start.astype(dtype, order="C")
+        )
         b = np.empty((len(x), 0)) if b is None else b
-        compiled, preconditioner = self.lay_out(x), self.preconditioner(x, stiffness)
+        compiled, preconditioner = self.lay_out(x), self.preconditioner(x)
         data = (f.astype(dtype), b.astype(dtype))
         return smooth.minimize(compiled, preconditioner, *data, x, stopping)
 
@@ -61,25 +79,25 @@ class Energy:
 
     def lay_out(self, images: Array) -> kernels.CompiledEnergy:
         """Return the energy as kernels take it, for a stack of this shape and dtype."""
-        prior = (self.filters, self.n_scales, self.weights, self.local)
+        noise = None
+        if self.noise is not None:
+            noise = Maps.from_array(
+                np.hstack([self.noise, 1 / self.noise], dtype=images.dtype)
+            )
+        prior = (self.filters, self.n_scales, self.weights, self.local, noise)
         derivatives = self.penalty.derivatives(images.dtype)
         return kernels.lay_out(images, self.metric, *prior, derivatives, self.smoothing)
 
-    def preconditioner(
-        self, images: Array, stiffness: Array | None = None
-    ) -> Preconditioner:
+    def preconditioner(self, images: Array) -> Preconditioner:
         """Return one that suits the energy's curvature in flat regions."""
-        at_zero = (self._stiffness() if stiffness is None else stiffness)[0]
-        at_zero = at_zero.astype(images.dtype)
-        total = at_zero.sum() if self.local is None else self.local.combine(at_zero)
-        return make_preconditioner(images, total)
+        return make_preconditioner(images, self._flat_stiffness.astype(images.dtype))
 
-    def _stiffness(self) -> Array:
-        """Return what each group adds to the Hessian's diagonal, at stiff responses."""
-        responses = np.array(STIFFEST_RESPONSES)
-        curvatures = self.penalty.evaluate("curvature", responses, self.smoothing)
-        squares = np.sum(self.filters.reshape(len(self.weights), -1) ** 2, axis=1)
-        return np.outer(np.abs(curvatures), self.weights * squares)
+    def _start(self, f: Array) -> Array:
+        if not self.starts_by_weights:
+            return blurred_start(f)
+        return diffused_start(
+            f, self._flat_stiffness, 1.0 if self.noise is None else self.noise
+        )
 
 
 class Linearization:
@@ -102,10 +120,8 @@ class Linearization:
     def mixed_derivatives(self, v: Array, by_filters: bool) -> tuple[Maps, Array | None]:
         """Differentiate ``⟨∇E(x), v⟩`` by ``log λ`` and, if asked, by the filters."""
         energy = self._energy
-        slopes, changes = (
-            kernels.slopes(self.compiled, self._responses),
-            energy.responses(v),
-        )
+        slopes = kernels.slopes(self.compiled, self._responses)
+        changes = energy.responses(v)
         by_local = kernels.differentiate_slopes(
             self.compiled, self.curvature, slopes, changes
         )

@@ -10,87 +10,156 @@ from typing import NamedTuple
 
 import numpy as np
 
-from .._checks import set_array
+from .._checks import check_number
 from .._typing import Array
-from ..kernels.filter_bank import reach
-from ..kernels.layers import Layers
+from ..kernels.activations import Activations
 from ..kernels.maps import Maps
-from .filters import have_zero_mean
+from .layers import Layer, View
 
-MAX_DILATION = 64  # the zeros around every layer's features are this wide
+LEVEL_STEPS = {"convolution": 0, "down": 1, "up": -1}
 
 
 class Tape(NamedTuple):
     """What a forward pass leaves for the backward one."""
 
-    layers: Layers
-    hidden: list[Array]
+    view: View
+    conditions: Array
+    outputs: dict[int | None, Activations]
     signal: Maps
 
 
 @dataclass(frozen=True, eq=False)
 class Guide:
-    """Zero-mean filters, then dilated 3×3 layers, then a linear map at each pixel.
+    """A graph of layers, in the order in which they run. The last one gives ``s``."""
 
-    All but the last are rectified. A layer's row holds one output's weights, by input and
-    then by tap, and ends with its bias.
-    """
-
-    filters: Array  # (width, channels, depth, height, width)
-    layers: Array  # (n_layers, width, n_taps * width + 1)
-    dilations: Array  # (n_layers,)
-    output: Array  # (n_groups, width + 1)
+    layers: tuple[Layer, ...]
+    # Training leaves far pixels almost no say. If that was measured, this is the distance
+    # within a plane that counts.
+    horizon: int | None = None
 
     def __post_init__(self) -> None:
-        width, _, *sizes = set_array(self, "filters", [None] * 5).shape
-        if not have_zero_mean(self.filters):
-            raise ValueError("Guide.filters must have zero mean.")
-        n_taps = 3 ** sum(size > 1 for size in sizes)
-        layers = set_array(self, "layers", (None, width, n_taps * width + 1))
-        dilations = set_array(self, "dilations", (len(layers),))
-        set_array(self, "output", (None, width + 1))
-        if (
-            dilations.dtype.kind == "f"
-            or not np.isin(dilations - 1, range(MAX_DILATION)).all()
-        ):
-            raise ValueError(f"Guide.dilations must be integers from 1 to {MAX_DILATION}.")
+        object.__setattr__(self, "layers", layers := tuple(self.layers))
+        check_number("Guide.horizon", self.horizon, integer=True, also=[None])
+        if not layers or not all(isinstance(layer, Layer) for layer in layers):
+            raise ValueError("Guide.layers must hold the layers of a fitted guide.")
+        for index, layer in enumerate(layers):
+            if not self._fits(layer, dict(enumerate(layers[:index]))):
+                raise ValueError(
+                    f"Layer {index} of the guide does not fit those before it."
+                )
+        used = {index for layer in layers for index in (layer.source, layer.skip)}
+        if not used.issuperset(range(len(layers) - 1)):
+            raise ValueError("Every layer of the guide must lead to its last one.")
+        if layers[-1].level:
+            raise ValueError("The guide's last layer must have the image's resolution.")
+
+    def _fits(self, layer: Layer, earlier: dict[int | None, Layer]) -> bool:
+        n_outputs, n_inputs = layer.weights.shape[:2]
+        forms = {index: (len(own.weights), own.level) for index, own in earlier.items()}
+        if layer.skip is not None and forms.get(layer.skip) != (n_outputs, layer.level):
+            return False
+        if layer.gains.shape[1] != self.n_conditions:
+            return False
+        if layer.kind == "filters":
+            form = (layer.source, n_inputs, layer.level, layer.dilation)
+            return form == (None, self.n_channels, 0, 1)
+        return forms.get(layer.source) == (n_inputs, layer.level - LEVEL_STEPS[layer.kind])
+
+    @property
+    def n_channels(self) -> int:
+        """The channels of the images that it is for."""
+        return self.layers[0].weights.shape[1]
+
+    @property
+    def n_conditions(self) -> int:
+        """The numbers that describe the noise to it; 0 if it knows only one kind."""
+        return self.layers[0].gains.shape[1]
+
+    @property
+    def n_outputs(self) -> int:
+        """The weights that it gives for each pixel."""
+        return len(self.layers[-1].weights)
+
+    @property
+    def stride(self) -> int:
+        """The least shift within a plane that only shifts its result."""
+        return 2 ** max(layer.level for layer in self.layers)
 
     @property
     def reach(self) -> Array:
         """The distance along each axis from which the data can change a weight."""
-        looks_along = np.array(self.filters.shape[2:]) > 1
-        return reach(self.filters.shape, 1) + int(self.dilations.sum()) * looks_along
+        reaches: dict[int | None, Array] = {None: np.zeros(3, int)}
+        for index, layer in enumerate(self.layers):
+            reaches[index] = np.maximum(
+                reaches[layer.source] + layer.reach, reaches[layer.skip]
+            )
+        reach = reaches[len(self.layers) - 1]
+        return np.minimum(reach, [reach[0], *[self.horizon or reach.max()] * 2])
 
     @property
-    def size(self) -> int:
-        """The number of products that a pixel takes."""
-        return self.filters.size + self.layers.size + self.output.size
+    def products(self) -> float:
+        """The multiplications that a pixel takes, if done one by one."""
+        return sum(layer.products for layer in self.layers)
 
-    def weights(self, f: Array, learning: bool = False) -> tuple[Maps, Tape | None]:
-        """Return ``λ`` for a stack in noise levels; when ``learning``, a tape too."""
-        layers = Layers(f, self.filters, int(self.dilations.max()))
-        hidden = [layers.filter()]
-        for matrix, dilation in zip(self.layers, self.dilations.tolist(), strict=True):
-            source = hidden[-1] if learning else hidden.pop()
-            hidden.append(layers.convolve(matrix, dilation, source))
-        signal = layers.project(self.output, hidden[-1])
+    def weights(
+        self,
+        f: Array,
+        noise: Array | None = None,
+        conditions: Array | None = None,
+        learning: bool = False,
+    ) -> tuple[Maps, Tape | None]:
+        """Return ``λ`` for a stack; when ``learning``, a tape too.
+
+        ``noise`` is each pixel's level, or None for 1. ``conditions`` have a row for each
+        image, or are None for white noise.
+        """
+        view = View(
+            f, None if noise is None else Maps.from_array((1 / noise).astype(f.dtype))
+        )
+        if conditions is None or not self.n_conditions:
+            conditions = np.zeros((len(f), self.n_conditions))
+        conditions = conditions.astype(f.dtype)
+        last_uses = {
+            i: k for k, own in enumerate(self.layers) for i in (own.source, own.skip)
+        }
+        outputs: dict[int | None, Activations] = {}
+        for index, layer in enumerate(self.layers):
+            inputs = (outputs.get(layer.source), outputs.get(layer.skip))
+            outputs[index] = layer.forward(*inputs, view, conditions)
+            if not learning:
+                outputs = {
+                    i: own for i, own in outputs.items() if last_uses.get(i) != index
+                }
+        signal = outputs[index].to_maps()
         values = np.square(signal.values, out=None if learning else signal.values)
         values += 1
         weights = signal.with_values(np.reciprocal(values, out=values))
-        return weights, Tape(layers, hidden, signal) if learning else None
+        return weights, Tape(view, conditions, outputs, signal) if learning else None
 
     def pull_back(
         self, weights: Maps, tape: Tape, by_log_weights: Maps
     ) -> dict[str, Array]:
         """Turn a gradient by ``log λ`` into one by each array. This uses the tape up."""
-        layers, hidden, error = tape
-        error.values[:] *= weights.values
-        error.values[:] *= -2 * by_log_weights.values
-        by_output = layers.project_backward(self.output, hidden[-1], error)
-        by_layers = np.empty(self.layers.shape)
-        for k, dilation in reversed(list(enumerate(self.dilations.tolist()))):
-            by_layers[k] = layers.convolve_backward(
-                self.layers[k], dilation, hidden[k], hidden[k + 1]
+        view, conditions, outputs, signal = tape
+        signal.values[:] *= weights.values
+        signal.values[:] *= by_log_weights.values
+        signal.values[:] *= -2
+        errors: dict[int | None, Activations] = {
+            len(self.layers) - 1: Activations.from_maps(signal)
+        }
+
+        def error(index: int | None) -> Activations | None:
+            if index is not None and index not in errors:
+                errors[index] = Activations.new(
+                    outputs[index].shape, signal.values.dtype, np.zeros
+                )
+            return errors.get(index)
+
+        gradients: dict[str, Array] = {}
+        for index, layer in reversed(list(enumerate(self.layers))):
+            own = (error(layer.source), error(layer.skip), errors.pop(index))
+            by_name = layer.backward(
+                outputs.get(layer.source), outputs.pop(index), own, view, conditions
             )
-        by_filters = layers.filter_backward(hidden[0])
-        return {"filters": by_filters, "layers": by_layers, "output": by_output}
+            gradients |= {f"layers.{index}.{name}": part for name, part in by_name.items()}
+        return gradients

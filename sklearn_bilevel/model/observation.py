@@ -6,7 +6,11 @@ import numpy as np
 
 from .._typing import Array
 from ..images.holes import filled, hot_pixels
-from ..noise.profile import Brightness
+from ..images.outliers import without_outliers
+from ..images.windows import stretched
+from ..noise.brightness import Brightness
+from ..noise.description import Noise
+from .conditions import conditions, shared_units
 from .sensor import Sensor
 
 RESOLUTION = 1e-11  # noise below this share of the range is lost in float64's rounding
@@ -22,9 +26,11 @@ class Observation(NamedTuple):
     units: Array
     noise_free: Array
     missing: Array | None  # pixels that the data term leaves out
-    outliers: Array | None  # those of them that have a value, which the result keeps
+    outliers: Array | None  # pixels whose value is left out, and which the result keeps
     sensor: Sensor | None
     brightness: Brightness | None
+    noise: Array | None = None  # each pixel's level in f, for all channels; None for 1
+    conditions: Array | None = None  # the rest of the noise's description, a row an image
 
     def in_own_units(self, u: Array, tiles: Array) -> Array:
         """Return the result for ``tiles``, given the restored ``f``."""
@@ -52,6 +58,36 @@ def observe(tiles: Array, levels: Array, sensor: Sensor | None = None) -> Observ
     f /= units
     brightness = None if sensor is None else Brightness.of(tiles, sensor.knots)
     return Observation(f, offsets, units, noise_free, missing, outliers, sensor, brightness)
+
+
+def observe_described(
+    tiles: Array, noise: Noise, sensor: Sensor | None = None
+) -> Observation:
+    """Do as `observe`, for a guide that is told all about the noise.
+
+    A hot pixel would stop the smoothing all around it, so the guide never sees one.
+    """
+    units = shared_units(noise.levels)
+    ratios = np.divide(noise.levels, units, out=np.ones(len(units)), where=units > 0)
+    largest = noise.levels * noise.spreads.max(axis=1)
+    deviations = largest[:, None, None, None] * stretched(noise.field, tiles.shape[2:])
+    tiles, lone = without_outliers(tiles, deviations)
+    seen = observe(tiles, units, sensor)
+    if lone is not None:
+        seen = seen._replace(
+            outliers=lone if seen.outliers is None else lone | seen.outliers
+        )
+
+    whole = tiles if seen.missing is None else seen.offsets + seen.units * seen.f
+    relative, local = noise.relative_levels(whole), None
+    if relative is not None or np.any(ratios != 1):
+        each = ratios[:, None, None, None] * (
+            np.ones(tiles.shape) if relative is None else relative
+        )
+        local = np.sqrt(np.mean(each**2, axis=1, keepdims=True))
+    return seen._replace(
+        noise=local, conditions=np.tile(conditions(noise), (len(tiles), 1))
+    )
 
 
 def kinds(tiles: Array, levels: Array) -> Array:

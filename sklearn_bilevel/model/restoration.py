@@ -2,8 +2,8 @@
 
 import warnings
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
-from functools import partial
+from dataclasses import dataclass, replace
+from functools import cache, partial
 from numbers import Integral
 from typing import Any
 
@@ -13,15 +13,14 @@ from sklearn.exceptions import ConvergenceWarning
 from .._checks import check_number
 from .._parallel import run_tasks
 from .._typing import Array
-from ..images.arrays import rms
-from ..images.survey import survey
 from ..images.tiles import solve_in_tiles
 from ..images.windows import stackable
-from ..noise.blind import estimate_from_patches
+from ..noise.blind import describe_noise
+from ..noise.description import Noise
 from ..noise.units import check_same_units
 from ..solvers.stopping import Stopping
 from .model import Calibration, Model
-from .observation import kinds, observe
+from .observation import kinds
 from .total_variation import TotalVariation
 
 
@@ -54,14 +53,23 @@ class Settings:
 
 def restore(model: Model, images: Sequence[Array], settings: Settings) -> Iterator[Array]:
     """Yield the restored images in order, as stacks."""
-    return _solve_all(_restore_tiles, model, images, settings)
+    return restore_described(model, images, noises_of(model, images, settings), settings)
+
+
+def restore_described(
+    model: Model, images: Sequence[Array], noises: Sequence[Noise], settings: Settings
+) -> Iterator[Array]:
+    """Do as `restore`, given each image's noise."""
+    return _solve_all(_restore_tiles, model, images, noises, settings)
 
 
 def sparse_codes(
     model: Model, images: Sequence[Array], settings: Settings
 ) -> Iterator[Array]:
     """Yield a synthesis model's codes in order, as stacks."""
-    return _solve_all(_code_tiles, model, images, settings)
+    return _solve_all(
+        _code_tiles, model, images, noises_of(model, images, settings), settings
+    )
 
 
 def check_images(model: Model, images: Sequence[Array], settings: Settings) -> None:
@@ -71,10 +79,10 @@ def check_images(model: Model, images: Sequence[Array], settings: Settings) -> N
         return
     calibration = model.calibration
     if model.sensor is not None:  # its curves are tied to the data's own units
-        check_same_units(images, calibration.level, "Rescale X.")
+        check_same_units(images, calibration.usual_sizes, "Rescale X.")
     elif settings.noise_level is None and not calibration.varies:
         remedy = "Rescale X, or set noise_level to a number or 'auto'."
-        check_same_units(images, calibration.level, remedy)
+        check_same_units(images, calibration.usual_sizes, remedy)
 
 
 def check_channels(images: Sequence[Array], n_channels: int) -> None:
@@ -88,19 +96,22 @@ def check_channels(images: Sequence[Array], n_channels: int) -> None:
             )
 
 
-def noise_levels(
-    calibration: Calibration, images: Sequence[Array], settings: Settings
-) -> Array:
-    """Return the noise level of each channel of each image."""
-    if not settings.estimates_levels(calibration):
-        level = calibration.level if settings.noise_level is None else settings.noise_level
-        return np.tile(float(level) * calibration.channel_scales, (len(images), 1))
-    tasks = ((survey([image]), calibration.assumes_white) for image in images)
-    profiles = run_tasks(estimate_from_patches, tasks, len(images), settings.n_jobs)
-    # A prior that has met only white noise takes coarser noise for detail, unless it is
-    # given the level that such noise has at low frequencies.
-    coarse = calibration.knows_only_white
-    return np.array([own.levels * (own.coarseness if coarse else 1) for own in profiles])
+def noises_of(model: Model, images: Sequence[Array], settings: Settings) -> list[Noise]:
+    """Return each image's noise: the same object for all, unless each is estimated."""
+    calibration = model.calibration
+    if settings.estimates_levels(calibration):
+        tasks = ((image,) for image in images)
+        noises = run_tasks(_describe_one, tasks, len(images), settings.n_jobs)
+        return [
+            Noise.white(own.levels) if calibration.assumes_white else own for own in noises
+        ]
+    level = calibration.level if settings.noise_level is None else settings.noise_level
+    noise = Noise.white(float(level) * calibration.channel_scales)
+    if not (
+        calibration.noise is None or calibration.is_pretrained or calibration.assumes_white
+    ):
+        noise = replace(calibration.noise, levels=noise.levels)
+    return [noise] * len(images)
 
 
 def warn_unconverged(where: str, stopping: Stopping) -> None:
@@ -114,20 +125,25 @@ def warn_unconverged(where: str, stopping: Stopping) -> None:
     )
 
 
-SolveTiles = Callable[[Model, Stopping, Array, Array], tuple[Array, bool]]
+SolveTiles = Callable[[Model, Stopping, Array, Noise], tuple[Array, bool]]
 
 
 def _solve_all(
-    solve: SolveTiles, model: Model, images: Sequence[Array], settings: Settings
+    solve: SolveTiles,
+    model: Model,
+    images: Sequence[Array],
+    noises: Sequence[Noise],
+    settings: Settings,
 ) -> Iterator[Array]:
-    levels = noise_levels(model.calibration, images, settings)
-    if isinstance(model.prior, TotalVariation) and _has_fixed_weight(model):
-        levels = model.prior.common_levels(levels)
-    margin_for = partial(model.prior.margin, spatial_ndim=model.layout.spatial_ndim)
+    noises = list(map(cache(partial(_as_taken, model)), noises))
     solve_tile = partial(_solve_by_kind, partial(solve, model, settings.stopping))
-    warned = False
+    stride, warned = 1 if model.guide is None else model.guide.stride, False
+
+    def margin_for(noise: Noise) -> Array:
+        return model.prior.margin(noise.levels, model.layout.spatial_ndim)
+
     for result, converged in solve_in_tiles(
-        solve_tile, images, levels, margin_for, settings.n_jobs
+        solve_tile, images, noises, margin_for, stride, settings.n_jobs
     ):
         if not (converged or warned):
             warn_unconverged("an image", settings.stopping)
@@ -135,24 +151,42 @@ def _solve_all(
         yield result
 
 
+def _describe_one(image: Array) -> Noise:
+    return describe_noise([image])
+
+
+def _as_taken(model: Model, noise: Noise) -> Noise:
+    """Return as much of the noise as the model's prior can use."""
+    if model.takes_descriptions:
+        return noise
+    levels = noise.levels
+    if isinstance(model.prior, TotalVariation) and _has_fixed_weight(model):
+        levels = model.prior.common_levels(levels)
+    elif model.calibration.is_pretrained:
+        # A prior that has met only white noise takes coarser noise for detail, unless it
+        # is given the level that such noise has at low frequencies.
+        levels = levels * noise.coarseness
+    return Noise.white(levels)
+
+
 def _solve_by_kind(
-    solve: Callable[[Array, Array], tuple[Array, bool]], tiles: Array, levels: Array
+    solve: Callable[[Array, Noise], tuple[Array, bool]], tiles: Array, noise: Noise
 ) -> tuple[Array, bool]:
     """Solve a stack in parts, so that no image's result depends on the others."""
     if len(tiles) == 1:
-        return solve(tiles, levels)
-    labels = kinds(tiles, levels)
+        return solve(tiles, noise)
+    labels = kinds(tiles, noise.levels)
     results, converged = zip(
-        *(solve(tiles[labels == kind], levels) for kind in np.unique(labels)), strict=True
+        *(solve(tiles[labels == kind], noise) for kind in np.unique(labels)), strict=True
     )
     places = np.argsort(np.argsort(labels, kind="stable"))
     return np.concatenate(results)[places], all(converged)
 
 
 def _restore_tiles(
-    model: Model, stopping: Stopping, tiles: Array, levels: Array
+    model: Model, stopping: Stopping, tiles: Array, noise: Noise
 ) -> tuple[Array, bool]:
-    seen = observe(tiles, levels, model.sensor)
+    seen = model.observe(tiles, noise)
     if seen.noise_free.all() and seen.missing is None:
         return tiles, True
     solved = model.prior.solve(seen, stopping)
@@ -160,13 +194,13 @@ def _restore_tiles(
 
 
 def _code_tiles(
-    model: Model, stopping: Stopping, tiles: Array, levels: Array
+    model: Model, stopping: Stopping, tiles: Array, noise: Noise
 ) -> tuple[Array, bool]:
-    seen = observe(tiles, levels, model.sensor)
+    seen = model.observe(tiles, noise)
     if seen.noise_free.all() and seen.f.any():
         raise ValueError("Codes need a noise level above 0. Set noise_level.")
     solved = model.prior.solve(seen, stopping)
-    codes = np.float64(rms(levels)) * solved.energy.slopes(solved.solution.x)
+    codes = np.float64(noise.level) * solved.energy.slopes(solved.solution.x)
     return codes, bool(solved.solution.converged.all())
 
 

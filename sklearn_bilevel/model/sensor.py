@@ -6,9 +6,11 @@ import numpy as np
 
 from .._checks import set_array
 from .._typing import Array
-from ..noise.profile import MAX_COUPLED_CHANNELS, N_KNOTS, NoiseProfile
+from ..noise.brightness import N_KNOTS
+from ..noise.description import MAX_COUPLED_CHANNELS
 
 FILTER_SIZE = 3  # wider filters whiten real noise no better
+SPREAD_LIMITS = (0.2, 5.0)  # wider differences between pixels make the solves stiff
 
 
 @dataclass(frozen=True, eq=False)
@@ -35,17 +37,17 @@ class Sensor:
         set_array(self, "filters", (n_channels, inputs, depth, FILTER_SIZE, FILTER_SIZE))
 
     @classmethod
-    def initial(cls, profile: NoiseProfile, spatial_ndim: int) -> "Sensor":
-        """Return the sensor to start learning from."""
-        n_channels, size = len(profile.levels), np.ones(3, int)
+    def initial(cls, knots: Array, spreads: Array, spatial_ndim: int) -> "Sensor":
+        """Return the sensor to start learning from, for noise with this curve."""
+        n_channels, size = len(knots), np.ones(3, int)
         size[-spatial_ndim:] = FILTER_SIZE
         is_coupled = n_channels <= MAX_COUPLED_CHANNELS
         centres = np.eye(n_channels) if is_coupled else np.ones((n_channels, 1))
         filters = np.zeros((*centres.shape, *size))
         filters[:, :, *size // 2] = centres
         # An ℓ1 prior's threshold should grow as the noise does, and it grows as the square.
-        log_noise = np.log(profile.spreads) / 2
-        return cls(profile.knots, log_noise, np.zeros_like(log_noise), filters)
+        log_noise = np.log(spreads.clip(*SPREAD_LIMITS)) / 2
+        return cls(knots, log_noise, np.zeros_like(log_noise), filters)
 
     def on_knots(self, knots: Array) -> "Sensor":
         """Return the same curves, described at other brightnesses."""

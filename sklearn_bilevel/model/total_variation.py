@@ -6,6 +6,7 @@ import numpy as np
 
 from .._checks import check_number, set_array
 from .._typing import Array, Gradients
+from ..images.arrays import rms
 from ..solvers.rof import solve_rof
 from ..solvers.stopping import Solution, Stopping
 from .analysis import Solved, pull_back_analysis, solve_analysis
@@ -58,9 +59,9 @@ class TotalVariation:
     def common_levels(self, levels: Array) -> Array:
         """Return levels at which a fixed weight acts alike on all channels of an image."""
         assert self.fixed_weight is not None
-        pooled = np.hypot.reduce(levels, axis=1, keepdims=True) / np.sqrt(levels.shape[1])
-        pooled = np.maximum(pooled, self.fixed_weight / MAX_RELATIVE_WEIGHT)
-        return np.broadcast_to(pooled * (self.fixed_weight > 0), levels.shape)
+        pooled = rms(levels)
+        pooled = max(pooled, self.fixed_weight / MAX_RELATIVE_WEIGHT)
+        return np.full(len(levels), pooled * (self.fixed_weight > 0))
 
     def margin(self, levels: Array, spatial_ndim: int) -> Array:
         """Return how far a tile's border is felt inside it, along each axis."""

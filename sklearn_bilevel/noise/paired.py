@@ -1,113 +1,109 @@
 """Measuring noise from the differences within pairs of images."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 import numpy as np
 
 from .._typing import Array
-from ..images.arrays import rms
+from ..images.arrays import ROUNDING, rms
 from ..images.holes import filled
-from ..images.survey import survey
-from ..images.windows import blurred
-from .profile import BRIGHTNESS_BLUR, SPREAD_LIMITS, Brightness, NoiseProfile, place_knots
+from ..images.outliers import rough_deviation, without_outliers
+from ..images.windows import blurred, pixels_of
+from . import spectrum
+from .brightness import BRIGHTNESS_BLUR, N_KNOTS, place_knots
+from .description import Noise
+from .residuals import describe_residuals
 
 SIGNIFICANT = 5  # standard errors
-# A sensor gains nothing on noise whose correlation, and whose change in level or mean
-# with brightness, are below these.
-WHITE_CORRELATION, WHITE_DEPARTURE = 0.03, 0.1
-STRONG_CORRELATION = 0.3  # above it, filters at coarser scales pay for themselves
-# The share of the differences that noisy targets can explain. Less is not worth a
-# correction. With more, the inputs are blurred rather than cleaner.
-TARGET_SHARES = (0.1, 0.8)
+# A model gains nothing by knowing that the level changes by less than this share with
+# brightness or with frequency, or that slices are correlated by less.
+BY_BRIGHTNESS, BY_FREQUENCY, BETWEEN_SLICES = 0.1, 0.04, 0.03
+MOST_BETWEEN_SLICES = 0.9  # equal slices would have no spectrum along the depth
+# Noisy targets that explain less of the differences are not worth a correction.
+LEAST_TARGET_SHARE = 0.1
 
 
-def measure_noise(noisy: Sequence[Array], targets: Sequence[Array]) -> NoiseProfile:
-    """Describe the noise in ``noisy``, given targets that may have noise of their own."""
-    references = survey(targets)
-    differences = [f - g for f, g in zip(survey(noisy), references, strict=True)]
-    pixels = _pixels(differences)
-    if np.isnan(pixels).all():
+def measure_noise(noisy: Sequence[Array], targets: Sequence[Array]) -> Noise:
+    """Describe the noise in patches, given targets that may have noise of their own."""
+    residuals = [f - g for f, g in zip(noisy, targets, strict=True)]
+    if np.isnan(pixels := pixels_of(residuals)).all():
         raise ValueError("The pairs have no pixel that is measured in both images.")
-    levels = np.array(list(map(rms, pixels)))
-    if not levels.any():
+    if not np.nan_to_num(pixels).any():
         raise ValueError(
             "The noisy and clean images are identical, so there is no noise to learn "
             "from. Make pairs with add_noise, or leave the targets out."
         )
-    unit = np.where(levels > 0, levels, np.inf).reshape(-1, 1, 1, 1)
-    residuals = [difference / unit for difference in differences]
-
-    references = list(map(filled, references))
-    means = _pixels([blurred(tile, BRIGHTNESS_BLUR) for tile in references])
-    measured = ~np.isnan(pixels).all(axis=0)
-    knots = np.array(list(map(place_knots, means[:, measured])))
-    spreads, varies = _spreads(residuals, references, knots, levels > 0)
-    between_pixels, between_channels = _correlations(residuals)
-    is_white = not varies and max(between_pixels, between_channels) < WHITE_CORRELATION
-    levels *= np.sqrt(_input_share(residuals, [g / unit for g in references]))
-    return NoiseProfile(
-        levels, knots, spreads, is_white, between_pixels > STRONG_CORRELATION
-    )
-
-
-def _pixels(tiles: Sequence[Array]) -> Array:
-    return np.hstack([tile.reshape(len(tile), -1) for tile in tiles])
-
-
-def _spreads(
-    residuals: list[Array], references: list[Array], knots: Array, is_noisy: Array
-) -> tuple[Array, bool]:
-    """Return the noise at each knot, and whether its spread or its mean clearly varies."""
-    squares, counts = np.ones(knots.shape), np.ones(knots.shape)  # a prior for empty knots
-    sums = np.zeros(knots.shape)
-    for residual, reference in zip(residuals, references, strict=True):
-        brightness = Brightness.of(reference, knots)
-        squares += brightness.collect(np.nan_to_num(residual) ** 2)
-        sums += brightness.collect(np.nan_to_num(residual))
-        counts += brightness.collect(np.isfinite(residual))
-    spreads = np.where(is_noisy[:, None], np.sqrt(squares / counts), 1).clip(*SPREAD_LIMITS)
-    departure = np.maximum(np.abs(np.log(spreads)), np.abs(sums / counts))
-    excess = departure - SIGNIFICANT / np.sqrt(counts)
-    return spreads, bool(excess.max() > WHITE_DEPARTURE)
-
-
-def _correlations(residuals: list[Array]) -> tuple[float, float]:
-    """Return lower bounds on the strongest correlation of neighbours, and of channels."""
-
-    def bound(first: Array, second: Array) -> float:
-        products = first * second
-        products = products[~np.isnan(products)]
-        if not products.size:
-            return 0.0
-        return float(
-            abs(products.mean()) - SIGNIFICANT * rms(products) / products.size**0.5
-        )
-
-    neighbours = [
-        bound(
-            *(_pixels([r.swapaxes(1, axis)[:, part] for r in residuals]) for part in pair)
-        )
-        for axis in (1, 2, 3)
-        for pair in [(slice(1, None), slice(-1))]
+    rough = np.array([rough_deviation(own[None]) for own in pixels]).reshape(-1, 1, 1, 1)
+    for residual in residuals:
+        if (outliers := without_outliers(residual, rough)[1]) is not None:
+            residual[outliers] = np.nan
+    scenes = [
+        filled(np.where(np.isnan(r), np.nan, g))
+        for r, g in zip(residuals, targets, strict=True)
     ]
-    pixels = _pixels(residuals)
-    return max(neighbours), bound(pixels[1:], pixels[:-1])
+    measured = ~np.isnan(pixels).all(axis=0)
+    means = pixels_of([blurred(scene, BRIGHTNESS_BLUR) for scene in scenes])[:, measured]
+    noise = describe_residuals(residuals, scenes, np.array(list(map(place_knots, means))))
+
+    unit = np.where(noise.levels > 0, noise.levels, np.inf).reshape(-1, 1, 1, 1)
+    residuals, scenes = ([own / unit for own in patches] for patches in (residuals, scenes))
+    share, error = target_share(residuals, scenes)
+    if max(LEAST_TARGET_SHARE, SIGNIFICANT * error) < share < 1:
+        noise = replace(noise, levels=noise.levels * np.sqrt(1 - share))
+    noise = replace(noise, between_slices=_between_slices(residuals))
+    return _without_chance(noise, means)
 
 
-def _input_share(residuals: list[Array], references: list[Array]) -> float:
-    """Return how much of the differences' variance is the inputs' own noise.
+def target_share(
+    residuals: Sequence[Array], targets: Sequence[Array]
+) -> tuple[float, float]:
+    """Return how much of the residuals' variance is the targets' own noise, and its error.
 
-    The targets' noise is the part that goes with the targets. Looking at steps between
-    neighbours keeps the scene, which does not, from drowning that out.
+    That is the part that goes with the targets. Looking at steps between neighbours keeps
+    the scene, which does not, from drowning it out.
     """
-    residual, reference = (
-        np.concatenate([np.diff(tile) for tile in tiles], axis=None)
-        for tiles in (residuals, references)
+    residual, target = (
+        np.concatenate([np.diff(patch) for patch in patches], axis=None)
+        for patches in (residuals, targets)
     )
-    products = -(residual * reference)[~np.isnan(residual)]
-    if not products.any():
-        return 1.0
-    theirs = products.mean() / rms(residual) ** 2
-    error = rms(products) / np.sqrt(products.size) / rms(residual) ** 2
-    least, most = TARGET_SHARES
-    return 1 - theirs if max(least, SIGNIFICANT * error) < theirs < most else 1.0
+    products = -residual * target
+    products, variance = products[~np.isnan(products)], rms(residual) ** 2
+    if not (variance > ROUNDING and products.size):
+        return 0.0, np.inf
+    return products.mean() / variance, rms(products) / np.sqrt(products.size) / variance
+
+
+def _between_slices(residuals: list[Array]) -> float:
+    products = np.concatenate([own[:, 1:] * own[:, :-1] for own in residuals], axis=None)
+    if not (products := products[~np.isnan(products)]).size:
+        return 0.0
+    chance = SIGNIFICANT * rms(products) / np.sqrt(products.size)
+    if abs(products.mean()) < BETWEEN_SLICES + chance:
+        return 0.0
+    return float(products.mean().clip(-MOST_BETWEEN_SLICES, MOST_BETWEEN_SLICES))
+
+
+def _without_chance(noise: Noise, means: Array) -> Noise:
+    """Drop the departures from white noise that are small, or that sampling explains."""
+
+    def departs(variances: Array, counts: Array, least: float) -> bool:
+        return bool(
+            np.any(np.abs(np.log(variances)) / 2 > least + SIGNIFICANT / np.sqrt(counts))
+        )
+
+    places = np.round(
+        [np.interp(*own, range(N_KNOTS)) for own in zip(means, noise.knots, strict=True)]
+    )
+    at_knots = 1 + np.array(
+        [np.bincount(own, minlength=N_KNOTS) for own in places.astype(int)]
+    )
+    if not departs(noise.spreads**2, at_knots, BY_BRIGHTNESS):
+        noise = replace(noise, spreads=np.ones(noise.spreads.shape))
+    # All channels together tell more of their spectrum than each alone.
+    in_bands = means.shape[1] * spectrum.shares() / 2
+    if not departs(noise.spectra.mean(axis=0), len(means) * in_bands, BY_FREQUENCY):
+        noise = replace(noise, spectra=np.ones(noise.spectra.shape))
+        if not departs(noise.mixtures @ spectrum.shares(), in_bands.sum(), BY_FREQUENCY):
+            noise = replace(noise, mixtures=noise.mixtures[:0])
+    return noise

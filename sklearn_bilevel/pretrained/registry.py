@@ -18,5 +18,5 @@ def read_pretrained(name: str) -> Saved:
     """Return a model that comes with the package, ready for images in any units."""
     saved = read_file(Path(__file__).with_name(f"{name}.npz"))
     scales = np.ones(saved.model.n_channels)
-    calibration = Calibration(np.nan, scales, varies=True, knows_only_white=True)
+    calibration = Calibration(np.nan, scales, varies=True, is_pretrained=True)
     return saved._replace(model=replace(saved.model, calibration=calibration))

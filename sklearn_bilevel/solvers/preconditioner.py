@@ -1,4 +1,4 @@
-"""What spares the solvers iterations: a change of variables, and a good start.
+"""A change of variables that spares the solvers iterations.
 
 Priors are stiffest at high frequencies, and where local weights are high. The solvers
 therefore move in ``ξ``, with ``x = G (I + aΔ) ξ``: a little diffusion, then a gain for each
@@ -16,7 +16,6 @@ from ..kernels.products import flat
 
 DIFFUSION = 0.62  # the most that it takes from the highest frequency
 HALF_STIFFNESS = 3  # a prior this stiff gets half of that, and a weak one needs none
-START_BLUR = 0.8  # the share of a pixel that each blur of the start gives its neighbours
 
 
 class Preconditioner(NamedTuple):
@@ -58,28 +57,3 @@ def from_image(preconditioner: Preconditioner, k: int, slope: Array, out: Array)
         scaled[p] = gains[p] * slope[p]
     source = scaled if len(gains) else slope
     diffuse(preconditioner.strides, preconditioner.links, source, out)
-
-
-def rough_noise(f: Array) -> Array:
-    """Guess a stack's unit noise: what a blur removes, but less where that is too much."""
-    _, strides, links = neighbours(f.shape[1:], f.dtype)
-    links *= START_BLUR / (2 * len(strides))
-    noise = np.empty(f.shape, f.dtype)
-    _guess_noise(strides, links, flat(f), flat(noise), np.empty((2, f[0].size), f.dtype))
-    return noise
-
-
-@kernel
-def _guess_noise(strides: Array, links: Array, f: Array, out: Array, spare: Array) -> None:
-    first, second, one = spare[0], spare[1], f.dtype.type(1)
-    for k in range(len(f)):
-        image, noise = f[k], out[k]
-        diffuse(strides, links, image, first)
-        diffuse(strides, links, first, second)
-        for p in range(len(image)):
-            noise[p] = image[p] - second[p]
-            first[p] = noise[p] * noise[p]
-        diffuse(strides, links, first, second)
-        diffuse(strides, links, second, first)
-        for p in range(len(image)):
-            noise[p] /= max(first[p], one)

@@ -8,12 +8,13 @@ from typing import Any
 from ..images.containers import Layout
 from ..model.analysis import AnalysisPrior
 from ..model.guide import Guide
+from ..model.layers import Layer
 from ..model.model import Calibration, Model, Prior
 from ..model.penalties import FixedPenalty
 from ..model.sensor import Sensor
 from ..model.synthesis import SynthesisPrior
 from ..model.total_variation import TotalVariation
-from ..noise.covariance import Covariance
+from ..noise.description import Noise
 
 Fields = dict[str, Any]
 
@@ -25,15 +26,37 @@ PARTS: dict[type, tuple[str, tuple[str, ...]]] = {
         "tv",
         ("relative_weight", "fixed_weight", "smoothing", "spacing", "n_channels"),
     ),
-    Guide: ("guide", ("filters", "layers", "dilations", "output")),
+    Guide: ("guide", ("horizon",)),
+    Layer: (
+        "layer",
+        (
+            "kind",
+            "level",
+            "source",
+            "skip",
+            "rectified",
+            "dilation",
+            "weights",
+            "biases",
+            "gains",
+        ),
+    ),
     Sensor: ("sensor", ("knots", "log_noise", "shifts", "filters")),
     Calibration: (
-        "noise",
-        ("level", "channel_scales", "varies", "assumes_white", "knows_only_white"),
+        "calibration",
+        (
+            "level",
+            "channel_scales",
+            "varies",
+            "assumes_white",
+            "is_pretrained",
+            "scores_by_pairs",
+            "usual_sizes",
+        ),
     ),
-    Covariance: (
-        "covariance",
-        ("levels", "knots", "spreads", "between_pixels", "between_channels"),
+    Noise: (
+        "noise",
+        ("levels", "knots", "spreads", "field", "spectra", "mixtures", "between_slices"),
     ),
     Layout: ("layout", ("image_shape", "channel_axis", "spatial_ndim")),
 }
@@ -46,19 +69,23 @@ PRIORS: dict[str, type] = {
 
 def to_fields(model: Model) -> Fields:
     """Return the fields of every part that the model has."""
-    guide, calibration = getattr(model.prior, "guide", None), model.calibration
+    guide, calibration = model.guide, model.calibration
     parts = (
         model.prior,
         guide,
         model.sensor,
         calibration,
-        calibration.covariance,
+        calibration.noise,
         model.layout,
     )
     fields: Fields = {}
     for part in filter(None, parts):
         prefix, names = PARTS[type(part)]
         fields |= {f"{prefix}.{name}": getattr(part, name) for name in names}
+    for index, layer in enumerate(guide.layers if guide else ()):
+        fields |= {
+            f"layer.{index}.{name}": getattr(layer, name) for name in PARTS[Layer][1]
+        }
     if isinstance(model.prior, AnalysisPrior):
         fields["analysis.penalty"] = model.prior.penalty.choice
     return fields
@@ -81,10 +108,16 @@ def from_fields(fields: Fields, class_name: str) -> Model:
     prior: Prior
     if PRIORS[class_name] is AnalysisPrior:
         unused["analysis.penalty"] = FixedPenalty.of(fields["analysis.penalty"])
-        prior = build(AnalysisPrior, optional(Guide))
+        layers: list[Layer] = []
+        while f"layer.{(k := len(layers))}.kind" in unused:
+            layers.append(
+                Layer(*(unused.pop(f"layer.{k}.{name}") for name in PARTS[Layer][1]))
+            )
+        guide = Guide(tuple(layers), unused.pop("guide.horizon")) if layers else None
+        prior = build(AnalysisPrior, guide)
     else:
         prior = build(PRIORS[class_name])
-    calibration = build(Calibration, optional(Covariance))
+    calibration = build(Calibration, optional(Noise))
     model = Model(prior, optional(Sensor), calibration, build(Layout))
     if unused:
         raise ValueError(f"It has fields that no {class_name} has: {', '.join(unused)}.")

@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from .._typing import Array
 from ..images.containers import Layout
 
 Sections = dict[str, dict[str, Any]]
@@ -46,18 +47,21 @@ def _from_version_2(sections: Sections) -> Sections:
     model = {
         **_prior_of_version_2(params, fitted, Layout(**layout)),
         **{f"layout.{name}": value for name, value in layout.items()},
-        "noise.level": fitted["noise_level_"],
-        "noise.channel_scales": fitted["channel_scales_"],
-        "noise.varies": fitted.get("noise_varies_", False),
-        "noise.assumes_white": params["noise_model"] == "white",
-        "noise.knows_only_white": is_untuned,
+        "calibration.level": fitted["noise_level_"],
+        "calibration.channel_scales": fitted["channel_scales_"],
+        "calibration.varies": fitted.get("noise_varies_", False),
+        "calibration.assumes_white": params["noise_model"] == "white",
+        "calibration.is_pretrained": is_untuned,
+        "calibration.scores_by_pairs": False,
+        # These were not measured. They refuse about the same images as version 2 did.
+        "calibration.usual_sizes": np.nan_to_num(fitted["noise_level_"])
+        * np.array([[1.5, 1], [12, 6]]),
     }
     if fitted["sensor_"] is not None and model.get("tv.fixed_weight") is None:
         names = ("sensor.knots", "sensor.log_noise", "sensor.shifts", "sensor.filters")
         model |= zip(names, fitted["sensor_"], strict=True)
     if fitted.get("guide_") is not None:
-        names = ("guide.filters", "guide.layers", "guide.dilations", "guide.output")
-        model |= zip(names, fitted["guide_"], strict=True)
+        model |= _guide_of_version_2(*fitted["guide_"])
     kept = ("loss_curve_", "n_iter_", "n_features_in_", "feature_names_in_")
     history = {name: fitted[name] for name in kept if name in fitted}
     return {"params": params, "model": model, "fitted": history}
@@ -91,6 +95,34 @@ def _prior_of_version_2(
         "analysis.smoothing": params["smoothing"],
         "analysis.n_scales": fitted["n_scales_"],
     }
+
+
+def _guide_of_version_2(
+    filters: Array, matrices: Array, dilations: Array, output: Array
+) -> dict[str, Any]:
+    """That was a chain, in which each row of weights ended with its bias."""
+    width, taps = len(filters), [3 if size > 1 else 1 for size in filters.shape[2:]]
+    chain = [(filters, np.zeros((width, 1)), 1)]
+    for matrix, dilation in zip(matrices, dilations.tolist(), strict=True):
+        chain.append(
+            (matrix[:, :-1].reshape(width, width, *taps), matrix[:, -1:], dilation)
+        )
+    chain.append((output[:, :-1, None, None, None], output[:, -1:], 1))
+    fields: dict[str, Any] = {"guide.horizon": None}
+    for index, (weights, biases, dilation) in enumerate(chain):
+        layer = {
+            "kind": "convolution" if index else "filters",
+            "level": 0,
+            "source": index - 1 if index else None,
+            "skip": None,
+            "rectified": index < len(chain) - 1,
+            "dilation": dilation,
+            "weights": weights,
+            "biases": biases,
+            "gains": biases[:, 1:],
+        }
+        fields |= {f"layer.{index}.{name}": value for name, value in layer.items()}
+    return fields
 
 
 MIGRATIONS: dict[int, Callable[[Sections], Sections]] = {

@@ -100,6 +100,12 @@ def cut(record, name):
     return replace(record, **{name: getattr(record, name)[:-1]})
 
 
+def fewer_outputs(guide):
+    *layers, last = guide.layers
+    arrays = {name: getattr(last, name)[:-1] for name in ("weights", "biases", "gains")}
+    return replace(guide, layers=(*layers, replace(last, **arrays)))
+
+
 MISFITS = {
     "fewer filters": ("components_", lambda m: m.components_[:-2]),
     "one filter's taps": ("components_", lambda m: m.components_[0]),
@@ -110,9 +116,10 @@ MISFITS = {
     "more channels": ("channel_scales_", lambda m: np.ones(3)),
     "another guide": ("guide_", lambda m: load_pretrained("color").guide_),
     "no guide": ("guide_", lambda m: "guide"),
-    "a cut guide": ("guide_", lambda m: cut(m.guide_, "filters")),
-    "a guide with fewer outputs": ("guide_", lambda m: cut(m.guide_, "output")),
+    "a cut guide": ("guide_", lambda m: replace(m.guide_, layers=m.guide_.layers[1:])),
+    "a guide with fewer outputs": ("guide_", lambda m: fewer_outputs(m.guide_)),
     "a cut sensor": ("sensor_", lambda m: cut(m.sensor_, "shifts")),
+    "a cut layer": ("guide_", lambda m: cut(m.guide_.layers[1], "weights")),
     "an unknown penalty": ("penalty_", lambda m: "l2"),
 }
 

@@ -174,10 +174,7 @@ BAD_DATA = {
     r"\(40, 50\) in X but \(50, 40\)": lambda X, y: (X, y.transpose(0, 2, 1)),
     "neither clean images nor a label": lambda X, y: (X, y.ravel()),
     "identical": lambda X, y: (y, y),
-    "different units: X ≈ 0.0039": lambda X, y: (X / 255, y),
-    "different units: X ≈ 25": lambda X, y: (X, y / 255),
-    "different units: X ≈ .* [+]1.02e": lambda X, y: (X + 1024, y),
-    "units": lambda X, y: ([X[0], X[1] / 255], y[:2]),
+    "Were they swapped": lambda X, y: (y, X),
 }
 
 
@@ -191,19 +188,7 @@ def test_bad_data_raises_and_leaves_the_model_alone(message, noisy, clean):
     assert all(vars(model)[name] is before[name] for name in before)
 
 
-@pytest.mark.parametrize("level", [5, 50, 200])
-def test_clipped_noise_and_noisy_targets_are_not_a_change_of_units(level, clean):
-    noisy = add_noise(clean, level, random_state=0)
-    for X, y in [(noisy.clip(0, 255), clean), (noisy, add_noise(clean, level, 1))]:
-        assert TVDenoiser(max_iter=0).fit(X, y).noise_level_ > level / 3
-
-
-def test_a_slight_drift_in_exposure_is_not_a_change_of_units(clean):
-    noisy = add_noise(1.02 * clean, 1, random_state=0)
-    assert TVDenoiser(max_iter=0).fit(noisy, clean).noise_level_ > 1
-
-
-@pytest.mark.parametrize("factor", [1 / 255, 257])
+@pytest.mark.parametrize("factor", [1 / 255, 1 / 16, 16, 257])
 def test_other_units_after_fit_need_a_noise_level(model, noisy, factor):
     expected = model.transform(noisy)
     with pytest.raises(ValueError, match=r"other units.*noise_level"):

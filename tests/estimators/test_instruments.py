@@ -97,21 +97,22 @@ def test_images_of_different_gain_give_the_rms_of_their_levels(levels):
     )
 
 
-def test_correlated_noise_needs_targets(rng):
+def test_correlated_noise_is_learned_and_scored_without_targets(rng):
     noisy = correlated(SCENE, rng)
-    with pytest.raises(ValueError, match=r"correlated.*second noisy frames"):
-        TVDenoiser().fit([noisy])
-    with pytest.raises(ValueError, match="correlated"):
-        TVDenoiser(10).fit([noisy]).score(noisy)
-    assert TVDenoiser(noise_model="white", max_iter=1).fit([noisy]).n_iter_ == 1
+    paired, alone, white = (
+        TVDenoiser(noise_model=kind, random_state=0).fit([noisy], targets)
+        for kind, targets in (("auto", [SCENE]), ("auto", None), ("white", None))
+    )
+    true_score = alone.score(noisy, SCENE, data_range=255)
+    assert true_score > paired.score(noisy, SCENE, data_range=255) - 0.4
+    assert true_score > white.score(noisy, SCENE, data_range=255) + 0.2
+    assert alone.score(noisy, data_range=255) == pytest.approx(true_score, abs=1.5)
 
 
 def test_photon_noise_is_learned_and_scored_without_targets(rng):
     noisy = photons(SCENE, rng)
-    paired, alone = (
-        TVDenoiser().fit([noisy], [SCENE]),
-        TVDenoiser(random_state=0).fit([noisy]),
-    )
+    paired = TVDenoiser().fit([noisy], [SCENE])
+    alone = TVDenoiser(random_state=0).fit([noisy])
     true_score = alone.score(noisy, SCENE, data_range=255)
     assert true_score > paired.score(noisy, SCENE, data_range=255) - 0.4
     assert alone.score(noisy, data_range=255) == pytest.approx(true_score, abs=1)

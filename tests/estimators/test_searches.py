@@ -48,23 +48,16 @@ def test_the_noise_that_fit_measured_is_saved_too(noisy, clean, tmp_path):
 )
 def test_a_search_after_a_scaler_scores_as_with_scaled_targets(scaler):
     noisy, denoiser = add_noise(PATCHES, 20), TVDenoiser(image_shape=(8, 8))
-    pipeline = make_pipeline(scaler, denoiser, transform_input=["clean"])
+    pipeline = make_pipeline(scaler, denoiser).fit(noisy, PATCHES)
+    scaled, level = [scaler.transform(x) for x in (noisy, PATCHES)], denoiser.noise_level_
+    expected = sklearn.clone(denoiser).fit(*scaled).score(*scaled)
+    assert pipeline.score(noisy, PATCHES) == pytest.approx(expected, abs=0.3)
+    grid = {"tvdenoiser__noise_level": [level / 10, level, 10 * level]}
+    assert GridSearchCV(pipeline, grid, cv=2).fit(noisy, PATCHES).best_index_ == 1
     with sklearn.config_context(enable_metadata_routing=True):
-        pipeline.fit(noisy, clean=PATCHES)
-        level, scaled = (
-            denoiser.noise_level_,
-            [scaler.transform(x) for x in (noisy, PATCHES)],
-        )
-        expected = denoiser.score(*scaled)
-        assert pipeline.score(noisy, clean=PATCHES) == pytest.approx(expected, abs=0.3)
-        grid = {"tvdenoiser__noise_level": [level / 10, level, 10 * level]}
+        pipeline.set_params(transform_input=["clean"])
         search = GridSearchCV(pipeline, grid, cv=2).fit(noisy, clean=PATCHES)
     assert search.best_index_ == 1
-
-
-def test_score_refuses_pairs_that_are_each_in_other_units(noisy, clean):
-    with pytest.raises(ValueError, match="not all in the same way"):
-        TVDenoiser(10).fit(noisy).score(noisy[:2], [clean[0] / 255, clean[1]])
 
 
 def test_a_regressor_s_outputs_are_not_taken_for_images(rng):

@@ -129,13 +129,11 @@ def test_a_pipeline_into_a_classifier(digits):
     assert unsupervised > alone
 
 
-def test_after_a_scaler_the_targets_must_be_scaled_too(digits):
+def test_after_a_scaler_the_targets_are_scaled_too(digits):
     noisy, clean, _ = digits
-    pipeline = make_pipeline(StandardScaler(), TVDenoiser(image_shape=(8, 8)))
-    with pytest.raises(ValueError, match="transform_input"):
-        pipeline.fit(noisy, clean)
-    with sklearn.config_context(enable_metadata_routing=True):
-        pipeline.set_params(transform_input=["clean"]).fit(noisy, clean=clean)
+    pipeline = make_pipeline(StandardScaler(), TVDenoiser(image_shape=(8, 8))).fit(
+        noisy, clean
+    )
     scaled = pipeline[0].transform(clean)
     assert np.std(pipeline.transform(noisy) - scaled) < 0.9 * pipeline[1].noise_level_
 

@@ -54,7 +54,7 @@ def test_a_hole_in_a_bright_spot_is_filled_from_the_spot():
     spot = 1000 * np.exp(-(rows**2 + columns**2) / 8)
     image = add_noise(spot, 1)
     image[40, 40] = np.nan
-    assert TVDenoiser(0.7).fit_transform([image])[0][40, 40] > 800
+    assert TVDenoiser(0.7, inner_tol=0.002).fit_transform([image])[0][40, 40] > 800
 
 
 def test_a_hole_larger_than_a_tile_is_filled_from_what_is_nearest():

@@ -62,9 +62,11 @@ def test_margins_cover_a_far_reaching_guide(noisy, clean):
     params = {"guide_layers": 4, "guide_width": 2, "max_iter": 0, "inner_tol": 1e-4}
     model = AnalysisOperatorLearner(8, penalty="log", filter_size=3, **params)
     guide = model.fit(noisy, clean).guide_
-    layers = np.zeros(guide.layers.shape)
-    layers[:, :, 5] = 1  # each passes on the feature that lies to the right
-    model.guide_ = replace(guide, layers=layers, dilations=np.full(4, 8))
+    weights = np.zeros((2, 2, 1, 3, 3))
+    weights[:, 0, 0, 1, 2] = 1  # each passes on the feature that lies to the right
+    first, *middle, last = guide.layers
+    middle = [replace(layer, weights=weights, dilation=8) for layer in middle]
+    model.guide_ = replace(guide, layers=(first, *middle, last))
     image = add_noise(data.camera()[100:140], 20)
     assert seam(*untiled_and_tiled(model.transform, image, 64**2)) < 0.02 * 20
 

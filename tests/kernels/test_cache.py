@@ -9,6 +9,8 @@ PROGRAM = """
 import numpy as np
 from scipy import ndimage
 from sklearn_bilevel.kernels import filter_bank, vectors
+from sklearn_bilevel.model.guide import Guide
+from sklearn_bilevel.model.layers import Layer
 
 rng = np.random.default_rng(0)
 image, filters = rng.normal(size=(9, 37)).astype("f4"), rng.normal(size=(11, 3, 3))
@@ -16,6 +18,20 @@ maps = filter_bank.analyze(filters[:, None, None], image[None, None, None])
 expected = [ndimage.correlate(image, own) for own in filters]
 assert np.allclose(maps.to_array()[0, :, 0], expected, atol=1e-4)
 print(vectors.LANES)
+"""
+GUIDE = """
+def layer(kind, source, weights):
+    terms = np.zeros((len(weights), 1))
+    return Layer(kind, 0, source, None, False, 1, weights, terms, terms[:, 1:])
+
+filters -= filters.mean(axis=(1, 2), keepdims=True)
+mixing = rng.normal(0, 0.1, (35, 11, 3, 3))
+first = layer("filters", None, filters[:, None, None])
+guide = Guide((first, layer("convolution", 0, mixing[:, :, None])))
+hidden = np.array([ndimage.correlate(image, own) for own in filters])
+signal = np.array([ndimage.correlate(hidden, own, mode="constant")[5] for own in mixing])
+found = guide.weights(image[None, None, None])[0].to_array()[0, :, 0]
+assert np.allclose(found, 1 / (1 + signal**2), atol=1e-3)
 """
 # Tells numba that the host has AVX-512, as a cache's other user might.
 WIDE_HOST = """
@@ -70,7 +86,7 @@ def test_a_generic_cache_is_shared_between_narrow_and_wide_hosts(tmp_path):
 def test_kernels_are_right_with_wide_vectors_on_any_host(tmp_path):
     # A later "-avx512f" overrides the first, so LLVM splits each vector for this host.
     features = {"NUMBA_CPU_NAME": "generic", "NUMBA_CPU_FEATURES": "+avx512f,-avx512f"}
-    assert output(start(PROGRAM, tmp_path, **features)) == 16
+    assert output(start(PROGRAM + GUIDE, tmp_path, **features)) == 16
 
 
 def test_two_processes_may_compile_other_signatures_at_once(tmp_path):

@@ -5,18 +5,20 @@ import pytest
 from numpy.testing import assert_allclose
 
 from sklearn_bilevel.images.containers import Layout
+from sklearn_bilevel.learning.guides import GuideBuilder
 from sklearn_bilevel.learning.objective import Objective
 from sklearn_bilevel.learning.pairs import Pair
 from sklearn_bilevel.learning.parameters import Parameters
-from sklearn_bilevel.learning.starts import initial_filters, initial_guide
+from sklearn_bilevel.learning.starts import initial_filters
 from sklearn_bilevel.model.analysis import AnalysisPrior
+from sklearn_bilevel.model.conditions import n_conditions
 from sklearn_bilevel.model.model import Calibration, Model
-from sklearn_bilevel.model.observation import observe
 from sklearn_bilevel.model.penalties import L1, LOG
 from sklearn_bilevel.model.sensor import Sensor
 from sklearn_bilevel.model.synthesis import SynthesisPrior
 from sklearn_bilevel.model.total_variation import TotalVariation
-from sklearn_bilevel.noise.profile import N_KNOTS, NoiseProfile
+from sklearn_bilevel.noise.brightness import N_KNOTS
+from sklearn_bilevel.noise.description import Noise
 from sklearn_bilevel.solvers.stopping import Stopping
 
 LAYOUTS = {  # the shapes of an image and of a filter
@@ -36,10 +38,13 @@ def make_prior(kind, shape, n_scales, rng):
     if kind.startswith("guided"):
         filters = initial_filters("random", 4, shape, rng)
         weights = rng.uniform(0.2, 0.5, 2 if kind == "guided groups" else 4)
-        guide = initial_guide(
-            2, 2, len(weights), (shape[0], *np.minimum(shape[1:], 2)), rng
-        )
-        guide = replace(guide, dilations=np.array([2, 1]))
+        builder = GuideBuilder(shape[0], n_conditions(shape[0]), rng)
+        builder.filters(2, np.minimum(shape[1:], 2))
+        fine = builder.convolution((3 if shape[1] > 1 else 1, 3, 3), dilation=2)
+        builder.down(fine, 3)
+        builder.convolution()
+        builder.up(fine)
+        guide = builder.output(len(weights))
         return AnalysisPrior(filters, weights, LOG, 0.1, n_scales, guide)
     if kind == "synthesis":
         return SynthesisPrior(2 * filters * filters[0, 0].size, 1.2, 0.5, n_scales)
@@ -52,19 +57,21 @@ def make_prior(kind, shape, n_scales, rng):
     "kind", ["l1", "log", "guided", "guided groups", "synthesis", "tv"]
 )
 def test_every_coordinate_matches_finite_differences(kind, layout, instrument, rng):
-    """An instrument adds a sensor, a second scale, missing pixels and the other loss."""
+    """An instrument adds uneven noise, a sensor, a scale, holes and the other loss."""
     image_shape, filter_shape = LAYOUTS[layout]
     sensor, ndim = None, 2 if image_shape[1] == 1 else 3
     prior = make_prior(kind, filter_shape, 2 if instrument else 1, rng)
     targets = rng.normal(size=(2, *image_shape))
     noisy, levels = targets + rng.normal(size=targets.shape), np.ones(image_shape[0])
+    noise = Noise.white(levels)
     if instrument:
         knots = np.outer(levels, np.linspace(-1, 1, N_KNOTS))
-        profile = NoiseProfile(levels, knots, np.exp(knots / 2), False, False)
-        sensor = Sensor.initial(profile, ndim)
+        sensor = Sensor.initial(knots, np.exp(knots / 2), ndim)
+        spectra = rng.uniform(0.5, 2, noise.spectra.shape)
+        noise = replace(noise, knots=knots, spreads=np.exp(knots), spectra=spectra)
         noisy[0, 0, 0, 1, 1] = targets[1, 0, 0, 1, 2] = np.nan
     model = Model(prior, sensor, Calibration(1.0, levels), Layout(None, 0, ndim))
-    pairs = [Pair(observe(noisy, levels, model.sensor), targets)]
+    pairs = [Pair(model.observe(noisy, noise), targets)]
     parameters, exponent = Parameters(model), 0.5 if instrument else 1
     tight = Stopping(1e-12, 2000)
     objective = Objective(parameters, exponent, tight, tight)

@@ -16,7 +16,8 @@ from sklearn_bilevel import (
     add_noise,
 )
 from sklearn_bilevel.learning.pairs import TrainingSet
-from sklearn_bilevel.noise.profile import NoiseProfile
+from sklearn_bilevel.noise.description import Noise
+from sklearn_bilevel.pairs.targets import Targets
 
 LEARNERS = {
     "l1": AnalysisOperatorLearner,
@@ -59,7 +60,7 @@ def test_learning_improves_on_the_start(learner, solver, noisy, clean, photograp
 def test_analysis_beats_tv_on_other_images_with_or_without_targets(kind, photographs):
     noisy, clean, *test = photographs
     model = LEARNERS[kind](n_components=24, filter_size=5, max_iter=300, random_state=0)
-    model.set_params(smoothing=0.001, n_jobs=2)
+    model.set_params(smoothing=0.001)
     from_pairs = model.fit(noisy, clean).score(*test)
     assert from_pairs > TVDenoiser().fit(noisy, clean).score(*test) + 0.3
     assert model.fit(noisy).score(*test) > from_pairs - 0.4
@@ -143,11 +144,9 @@ def ctrl_c_is_heard():
 @pytest.mark.usefixtures("ctrl_c_is_heard")
 def test_an_interrupt_ends_the_fit_and_keeps_the_last_model(noisy, clean, monkeypatch):
     model = AnalysisOperatorLearner(8, max_iter=2, n_jobs=2).fit(noisy, clean)
-    before, steps, next_batch = (
-        model.model_,
-        itertools.count(),
-        TrainingSet.random_batch,
-    )
+    before = model.model_
+    steps = itertools.count()
+    next_batch = TrainingSet.random_batch
 
     def interrupting(self):
         if next(steps) == 3:
@@ -162,9 +161,9 @@ def test_an_interrupt_ends_the_fit_and_keeps_the_last_model(noisy, clean, monkey
 
 
 def training_set(noisy, clean, level, rng):
-    profile = NoiseProfile(np.array([level]), None, None, True, False)
+    noises = [Noise.white(np.array([level]))] * len(noisy)
     model = TVDenoiser(1).fit([np.eye(9)]).model_
-    return TrainingSet(noisy, clean, np.full((len(noisy), 1), level), profile, model, rng)
+    return TrainingSet(noisy, clean and Targets(clean), noises, model, rng)
 
 
 def test_tiles_cover_every_pixel_once(rng):

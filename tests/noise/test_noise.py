@@ -28,7 +28,8 @@ def test_each_image_of_a_list_gets_its_own_noise():
 @pytest.mark.parametrize("picture", [data.camera, data.coins, data.astronaut])
 def test_the_estimate_is_near_the_true_level(picture, level):
     noisy = add_noise(picture(), level, random_state=0)
-    assert estimate_noise_level(noisy) == pytest.approx(level, rel=0.05)
+    own = 1.5  # each picture has up to this much noise already
+    assert 0.95 * level < estimate_noise_level(noisy) < 1.05 * np.hypot(level, own)
 
 
 def test_small_images_with_no_flat_part_are_pooled():
@@ -40,8 +41,10 @@ def test_small_images_with_no_flat_part_are_pooled():
 def test_correlated_noise_is_measured_in_full(width, rng):
     noise = ndimage.gaussian_filter(rng.normal(size=(512, 512)), width)
     noisy = data.camera() + 15 * noise / noise.std()
-    for image in (noisy, np.pad(noisy, 100), noisy.clip(0, 200)):
+    for image in (noisy, np.pad(noisy, 100)):
         assert estimate_noise_level(image) == pytest.approx(15, rel=0.15)
+    clipped, truth = (x.clip(0, 200) for x in (noisy, data.camera()))
+    assert estimate_noise_level(clipped) == pytest.approx(np.std(clipped - truth), rel=0.15)
 
 
 def test_fine_texture_of_uneven_strength_is_not_taken_for_correlated_noise(rng):
@@ -67,10 +70,11 @@ def test_padding_and_saturation_do_not_lower_the_estimate():
     noisy = add_noise(data.camera(), 15, random_state=0)
     for image in (
         np.pad(noisy, 150),
-        noisy.clip(20, 200),
         np.pad(noisy, 70, constant_values=np.nan),
     ):
         assert estimate_noise_level(image) == pytest.approx(15, rel=0.05)
+    clipped, truth = (x.clip(20, 200) for x in (noisy, data.camera()))
+    assert estimate_noise_level(clipped) > 0.95 * np.std(clipped - truth)
 
 
 @pytest.mark.parametrize("share", [0.05, 0.2, 0.5])

@@ -8,8 +8,8 @@ import numpy as np
 from scipy import sparse
 
 from .._typing import Array
-from .arrays import is_collection
-from .containers import Batch, read_images
+from ..images.arrays import is_collection
+from ..images.containers import Batch, read_images
 
 
 def read_targets(X: Any, batch: Batch, y: Any, clean: Any) -> Sequence[Array] | None:

@@ -1,42 +1,15 @@
-"""A description of noise, and the local brightness on which noise depends."""
+"""Local brightness, on which noise depends, and curves over it."""
 
 from typing import NamedTuple
 
 import numpy as np
 
 from .._typing import Array
-from ..images.arrays import rms
 from ..images.windows import blurred
 
 N_KNOTS = 8  # of a curve over brightness: enough for a square root, and clipped ends
 KNOT_QUANTILES = (0.001, 0.999)  # the ends of a curve, which stray pixels must not set
 BRIGHTNESS_BLUR = 1.5  # in pixels: it cuts the noise fivefold, yet follows edges
-SPREAD_LIMITS = (0.2, 5.0)  # wider differences between pixels make the solves stiff
-# Channels up to this number are modelled in pairs, at a cost in the square of it.
-MAX_COUPLED_CHANNELS = 16
-
-
-class NoiseProfile(NamedTuple):
-    """What is known of the noise before learning; each array has a row a channel."""
-
-    levels: Array  # standard deviations, over all pixels
-    knots: Array  # brightnesses, rising
-    spreads: Array  # the standard deviation at each knot, over the level
-    is_white: bool  # the same at every pixel, and independent between them
-    is_correlated: bool  # strongly, between neighbours
-    varies: bool = False  # whether the images plainly differ in their levels
-    coarseness: float = 1.0  # its strength at low frequencies, over that of white noise
-
-    @property
-    def level(self) -> float:
-        """The standard deviation over all channels."""
-        return rms(self.levels)
-
-    def relative_noise(self, tile: Array) -> Array:
-        """Return each pixel's standard deviation, over its channel's level."""
-        if self.is_white:
-            return np.ones((len(self.levels), 1, 1, 1))
-        return Brightness.of(tile, self.knots).look_up(self.spreads)
 
 
 def place_knots(values: Array) -> Array:

@@ -1,0 +1,120 @@
+"""The stream of simulated patches that the guided models learn from."""
+
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+from skimage.color import rgb2gray
+from skimage.io import imread
+
+from sklearn_bilevel.images.windows import blurred, halved
+from sklearn_bilevel.learning.pairs import Pair
+from sklearn_bilevel.model.observation import Observation, observe_described
+from sklearn_bilevel.noise.description import Noise, normalized
+from sklearn_bilevel.simulation.draws import log_uniform
+from sklearn_bilevel.simulation.noises import white
+from sklearn_bilevel.simulation.samples import Sample, described, draw_shot
+from sklearn_bilevel.simulation.scenes import photograph
+
+HELD_OUT = 20  # every such picture is kept for comparing models
+USUAL_LEVELS, ALL_LEVELS = (12, 58), (2.5, 90)  # of white noise on photographs, in 255ths
+QUIET_EMPHASIS = 1.5  # at 2, errors would count in each pixel's own noise levels
+# Mixed samples have gradients several times as large, which would drown the others.
+MIXED_EMPHASIS = 0.15
+HOLED_SHARE = 0.03
+# A wider patch needs float64, and is solved alone. It is in noise levels, and falls where
+# the local level is below QUIET.
+WIDEST, QUIET = 2000, 0.01
+
+
+def read_photographs(data: Path, n_channels: int, held_out: bool = False) -> list:
+    def read(folder: str) -> list:
+        paths = enumerate(sorted((data / folder).iterdir()))
+        return [imread(path) for k, path in paths if (k % HELD_OUT == 0) == held_out]
+
+    photographs = read("bsds-train")
+    if n_channels == 3:
+        return photographs
+    # A large photograph counts twice: in colour, from which mosaics can be made, and grey.
+    greys = [(255 * rgb2gray(x)).round().astype(np.uint8) for x in photographs]
+    return photographs + greys + read("train400")
+
+
+def plain_sample(rng: np.random.Generator, shape: tuple, photographs: list) -> Sample:
+    """Return a photograph with white noise of a known level."""
+    level = log_uniform(rng, *(USUAL_LEVELS if rng.random() < 0.7 else ALL_LEVELS)) / 255
+    shot = white(rng, photograph(rng, shape, photographs), level)
+    return Sample(
+        shot.noisy[:, None], shot.clean[:, None], Noise.white(np.full(shape[0], level))
+    )
+
+
+def misjudged(rng: np.random.Generator, noise: Noise) -> Noise:
+    """Give a description errors like those of an estimate."""
+    size = log_uniform(rng, 0.02, 0.15) * (0.5 if noise.is_white else 1)
+
+    def factors(like: np.ndarray) -> np.ndarray:
+        own = rng.standard_normal(like.shape) / 2 + rng.standard_normal(like.shape[1:])
+        return np.exp(size * own)
+
+    changes = {"levels": noise.levels * factors(noise.levels)}
+    if noise.follows_brightness:
+        changes["spreads"] = noise.spreads * factors(noise.spreads)
+    if noise.is_correlated or rng.random() < 0.1:
+        changes["spectra"] = np.array(
+            list(map(normalized, noise.spectra * factors(noise.spectra)))
+        )
+    if noise.mixtures.size:
+        changes["mixtures"] = normalized(noise.mixtures * factors(noise.mixtures))
+    if noise.follows_place and rng.random() < 0.8:
+        cells = blurred(halved(halved(halved(np.log(noise.field)))), rng.uniform(0.1, 1.2))
+        changes["field"] = np.exp(cells) * factors(cells)
+    return replace(noise, **changes)
+
+
+def mixed_sample(
+    rng: np.random.Generator, shape: tuple, photographs: list
+) -> tuple[Sample, np.ndarray]:
+    """Return any scene with any noise, roughly described, and each pixel's emphasis."""
+    while not (shot := draw_shot(rng, shape, photographs)).noisy.std(axis=(1, 2)).all():
+        pass
+    noisy, clean, noise = described(shot)
+    if rng.random() < HOLED_SHARE:
+        holes = rng.random(shape[1:]) < log_uniform(rng, 0.02, 0.9)
+        if rng.random() < 0.3:
+            holes[:] = np.arange(shape[2]) % 2
+        noisy = np.where(holes if rng.random() < 0.5 else holes.T, np.nan, noisy)
+    # A quiet part must come out as well as it would alone, though its errors are small.
+    emphasis = np.broadcast_to(
+        MIXED_EMPHASIS * noise.field[0, 0] ** -QUIET_EMPHASIS, shape[1:]
+    )
+    return Sample(noisy, clean, misjudged(rng, noise)), emphasis
+
+
+def as_pairs(samples: list[tuple[Sample, np.ndarray]]) -> list[Pair]:
+    """Return one stack of all the patches that can be solved together, and the others."""
+    together, alone = [], []
+    for (noisy, clean, noise), emphasis in samples:
+        seen = observe_described(noisy[None], noise)
+        pair = Pair(
+            seen, (clean - seen.offsets) / seen.units, emphasis=emphasis[None, None, None]
+        )
+        quietest = 1 if seen.noise is None else min(seen.noise.min() / QUIET, 1)
+        is_usual = seen.missing is None and np.abs(seen.f).max() < WIDEST * quietest
+        (together if is_usual else alone).append(pair)
+    return [_stacked(together), *alone] if together else alone
+
+
+def _stacked(pairs: list[Pair]) -> Pair:
+    parts = [pair.seen for pair in pairs]
+    ones = np.ones_like(parts[0].f[:, :1])
+    seen: Observation = parts[0]._replace(
+        f=np.vstack([own.f for own in parts]),
+        noise=np.vstack([ones if own.noise is None else own.noise for own in parts]),
+        conditions=np.vstack([own.conditions for own in parts]),
+    )
+    return Pair(
+        seen,
+        np.vstack([pair.target for pair in pairs]),
+        emphasis=np.vstack([pair.emphasis for pair in pairs]),
+    )

@@ -1,0 +1,203 @@
+"""Train the guided models that come with the package, on simulated pairs alone.
+
+A model is trained in stages, each of which starts from the last one's result. Run the
+same command again to resume from the latest checkpoint.
+"""
+
+import argparse
+import pickle
+import time
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from functools import partial
+from pathlib import Path
+
+import numpy as np
+from threadpoolctl import threadpool_limits
+
+from examples import as_pairs, mixed_sample, plain_sample, read_photographs
+from sklearn_bilevel import AnalysisOperatorLearner
+from sklearn_bilevel.images.containers import Layout
+from sklearn_bilevel.learning.adam import Adam
+from sklearn_bilevel.learning.guides import GuideBuilder
+from sklearn_bilevel.learning.objective import Objective
+from sklearn_bilevel.learning.optimizers import RESTRAINT
+from sklearn_bilevel.learning.parameters import Parameters
+from sklearn_bilevel.learning.starts import initial_filters, usual_share
+from sklearn_bilevel.model.analysis import AnalysisPrior
+from sklearn_bilevel.model.conditions import n_conditions
+from sklearn_bilevel.model.guide import Guide
+from sklearn_bilevel.model.model import Calibration, Model, with_fields
+from sklearn_bilevel.model.penalties import LOG
+from sklearn_bilevel.noise.description import mixed
+from sklearn_bilevel.noise.spectrum import N_BANDS
+from sklearn_bilevel.pretrained.registry import read_pretrained
+from sklearn_bilevel.solvers.stopping import Stopping
+
+PACKAGE = Path(__file__).parents[1] / "sklearn_bilevel" / "pretrained"
+TINT_GAIN = 2  # about the norm that learning gives a filter
+INNER, ADJOINT = Stopping(0.1, 40), Stopping(0.15, 20)
+WARM_UP, DECAYING_SHARE = 100, 0.6  # steps; then the rate is level, and falls at the end
+SAVING_STEPS = 250
+# A step has as many pixels in either case. The last steps have larger patches, so that
+# the guide learns what to do far from any border.
+SMALL_PATCHES, LARGE_PATCHES, LARGE_SHARE = (8, 64), (4, 96), 0.35
+
+
+@dataclass
+class Stage:
+    steps: int
+    rate: float
+    plain_share: float = 0.62  # of the patches: photographs with white noise
+
+
+@dataclass
+class Recipe:
+    start: Callable[[], Model]
+    stages: list[Stage]
+    inner_tol: float = 0.1
+    horizon: int = 20  # in pixels; the tests check the seams that it leaves
+
+
+def grey_start(n_filters: int, levels: list[tuple[int, int, int]]) -> Model:
+    """``levels`` hold each resolution's width, and its 3×3 layers going down and up."""
+    rng, n_channels = np.random.default_rng(0), 1
+    builder, skips = GuideBuilder(n_channels, n_conditions(n_channels), rng), []
+    for width, n_layers, _ in levels:
+        last = (
+            builder.down(skips[-1], width) if skips else builder.filters(width, (1, 7, 7))
+        )
+        for _ in range(n_layers):
+            last = builder.convolution()
+        skips.append(last)
+    for (_, _, n_layers), skip in zip(levels[-2::-1], skips[-2::-1], strict=True):
+        builder.up(skip)
+        for _ in range(n_layers):
+            builder.convolution()
+    filters = initial_filters("dct", n_filters, (n_channels, 1, 5, 5), rng, n_scales=2)
+    weights = np.full(n_filters, usual_share(n_channels, n_filters, n_filters, True))
+    prior = AnalysisPrior(filters, weights, LOG, 1e-4, 2, builder.output(n_filters))
+    return Model(prior, None, Calibration(1.0, np.ones(1)), Layout())
+
+
+def colour_start() -> Model:
+    """Apply "gray" to the brightness, and add differences of the two other mixtures."""
+    grey, rng = read_pretrained("gray").model.prior, np.random.default_rng(0)
+    brightness, *tints = mixed(np.eye(3), 0)[:, :, None, None, None]
+    steps = np.zeros((4, 1, 1, 5, 5))
+    steps[..., 2, 2] = -TINT_GAIN
+    steps[range(4), 0, 0, (2, 3, 3, 3), (3, 3, 2, 1)] = TINT_GAIN
+    added = np.vstack([steps * tint for tint in tints])
+
+    def with_added(own: np.ndarray, more: np.ndarray) -> np.ndarray:
+        more = np.broadcast_to(more, (len(added), *own.shape[1:]))
+        return np.concatenate(
+            [part for scale in np.split(own, 2) for part in (scale, more)]
+        )
+
+    def conditioned(own: np.ndarray) -> np.ndarray:
+        """Put the two numbers that follow the bands after those of all three mixtures."""
+        own, zeros = own.astype(float), np.zeros((len(own), 2 * N_BANDS + 3))
+        return np.hstack([own[:, :-2], zeros[:, 3:], own[:, -2:], zeros[:, :3]])
+
+    first, *middle, last = (
+        replace(own, biases=conditioned(own.biases), gains=conditioned(own.gains))
+        for own in grey.guide.layers
+    )
+    # Each first filter also gets a little of some smooth filter on either tint.
+    smooth = initial_filters("dct", 8, (1, 1, 7, 7), rng)
+    tinted = sum(rng.choice(smooth, len(first.weights)) * tint for tint in tints)
+    first = replace(first, weights=first.weights * brightness + 0.15 * tinted)
+    signs = np.sign(last.weights.sum(axis=1, keepdims=True))
+    last = replace(
+        last,
+        weights=with_added(last.weights, np.mean(signs * last.weights, axis=0) / 2),
+        biases=with_added(last.biases, 0.0),
+        gains=with_added(last.gains, 0.0),
+    )
+    filters = with_added(grey.filters * brightness, added)
+    weights = with_added(grey.weights, 0.3)
+    prior = replace(
+        grey, filters=filters, weights=weights, guide=Guide((first, *middle, last))
+    )
+    return Model(prior, None, Calibration(1.0, np.ones(3)), Layout(channel_axis=-1))
+
+
+RECIPES = {
+    "gray": Recipe(
+        partial(grey_start, 32, [(32, 1, 1), (64, 2, 2), (96, 6, 0)]),
+        [Stage(23_000, 0.008)],
+    ),
+    "color": Recipe(colour_start, [Stage(2600, 0.005, 0.5)]),
+}
+
+
+def train(
+    model: Model, stage: Stage, photographs: list, seed: int, checkpoint: Path
+) -> Model:
+    parameters, rng = Parameters(model), np.random.default_rng(seed)
+    theta, adam = parameters.initial, Adam(parameters.shapes, rotate=True)
+    if checkpoint.exists():
+        theta, adam, rng = pickle.loads(checkpoint.read_bytes())
+    objective, losses = Objective(parameters, 0.5, INNER, ADJOINT), []
+    while (left := 1 - adam.n_steps / stage.steps) > 0:
+        count, side = SMALL_PATCHES if left > LARGE_SHARE else LARGE_PATCHES
+        shape = (model.n_channels, side, side)
+        samples = [
+            (plain_sample(rng, shape, photographs), np.ones(shape[1:]))
+            if rng.random() < stage.plain_share
+            else mixed_sample(rng, shape, photographs)
+            for _ in range(count)
+        ]
+        evaluation = objective(theta, as_pairs(samples))
+        if not np.isfinite(evaluation.gradient).all():
+            continue
+        move = adam.direction(evaluation.gradient) + RESTRAINT * parameters.drift(theta)
+        theta = (
+            theta
+            - stage.rate * min(adam.n_steps / WARM_UP, left / DECAYING_SHARE, 1) * move
+        )
+        losses.append(evaluation.loss)
+        if adam.n_steps % SAVING_STEPS == 0:
+            print(
+                f"{time.strftime('%X')} step {adam.n_steps}: loss {np.mean(losses):.4f}",
+                flush=True,
+            )
+            checkpoint.with_suffix(".new").write_bytes(pickle.dumps((theta, adam, rng)))
+            checkpoint.with_suffix(".new").replace(checkpoint)
+            losses.clear()
+    return parameters.model(theta)
+
+
+def save(model: Model, recipe: Recipe, path: Path) -> None:
+    """Write the model, with its larger arrays in half precision."""
+    halves = {
+        f"prior.guide.layers.{k}.{name}": getattr(layer, name).astype(np.float16)
+        for k, layer in enumerate(model.guide.layers)
+        for name in ("weights", "biases", "gains")
+        if layer.kind != "filters"  # whose mean must stay 0
+    }
+    estimator = AnalysisOperatorLearner(
+        inner_tol=recipe.inner_tol, channel_axis=model.layout.channel_axis
+    )
+    estimator.model_ = with_fields(model, halves | {"prior.guide.horizon": recipe.horizon})
+    estimator.save(path)
+
+
+if __name__ == "__main__":
+    command = argparse.ArgumentParser(description=__doc__)
+    command.add_argument("data", type=Path, help="the folder described in docs/results.md")
+    command.add_argument("name", choices=RECIPES)
+    command.add_argument("checkpoints", type=Path, help="a folder for them")
+    args = command.parse_args()
+    args.checkpoints.mkdir(parents=True, exist_ok=True)
+
+    recipe = RECIPES[args.name]
+    trained = recipe.start()
+    pictures = read_photographs(args.data, trained.n_channels)
+    with threadpool_limits(1):
+        for k, own in enumerate(recipe.stages):
+            trained = train(
+                trained, own, pictures, k, args.checkpoints / f"{args.name}-{k}"
+            )
+    save(trained, recipe, PACKAGE / f"{args.name}.npz")

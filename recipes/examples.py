@@ -7,7 +7,7 @@ import numpy as np
 from skimage.color import rgb2gray
 from skimage.io import imread
 
-from sklearn_bilevel.images.windows import blurred, halved
+from sklearn_bilevel.images.windows import blurred
 from sklearn_bilevel.learning.pairs import Pair
 from sklearn_bilevel.model.observation import Observation, observe_described
 from sklearn_bilevel.noise.description import Noise, normalized
@@ -47,6 +47,14 @@ def plain_sample(rng: np.random.Generator, shape: tuple, photographs: list) -> S
     return Sample(
         shot.noisy[:, None], shot.clean[:, None], Noise.white(np.full(shape[0], level))
     )
+
+
+def halved(images: np.ndarray) -> np.ndarray:
+    """Return the mean of each 2×2 pixels; an odd last row or column counts twice."""
+    odd = [(0, 0)] * (images.ndim - 2) + [(0, size % 2) for size in images.shape[-2:]]
+    even = np.pad(images, odd, "edge")
+    rows = even[..., ::2, :] + even[..., 1::2, :]
+    return (rows[..., ::2] + rows[..., 1::2]) / 4
 
 
 def misjudged(rng: np.random.Generator, noise: Noise) -> Noise:

@@ -96,14 +96,6 @@ def blurred(image: Array, width: float) -> Array:
     return ndimage.gaussian_filter(image, width, truncate=3, axes=axes)
 
 
-def halved(images: Array) -> Array:
-    """Return the mean of each 2×2 pixels; an odd last row or column counts twice."""
-    odd = [(0, 0)] * (images.ndim - 2) + [(0, size % 2) for size in images.shape[-2:]]
-    even = np.pad(images, odd, "edge")
-    rows = even[..., ::2, :] + even[..., 1::2, :]
-    return (rows[..., ::2] + rows[..., 1::2]) / 4
-
-
 def stretched(coarse: Array, shape: Shape, window: Window = (slice(None),) * 3) -> Array:
     """Return a window of cells that are spread evenly over a shape, linearly interpolated.
 

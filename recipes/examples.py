@@ -11,10 +11,11 @@ from sklearn_bilevel.images.windows import blurred
 from sklearn_bilevel.learning.pairs import Pair
 from sklearn_bilevel.model.observation import Observation, observe_described
 from sklearn_bilevel.noise.description import Noise, normalized
-from sklearn_bilevel.simulation.draws import log_uniform
-from sklearn_bilevel.simulation.noises import white
-from sklearn_bilevel.simulation.samples import Sample, described, draw_shot
+from sklearn_bilevel.simulation.draws import choose, log_uniform
+from sklearn_bilevel.simulation.noises import NOISES, Shot
+from sklearn_bilevel.simulation.samples import LEVELS, Sample, described, draw_shot
 from sklearn_bilevel.simulation.scenes import photograph
+from sklearn_bilevel.simulation.stacks import make_stack
 
 HELD_OUT = 20  # every such picture is kept for comparing models
 USUAL_LEVELS, ALL_LEVELS = (12, 58), (2.5, 90)  # of white noise on photographs, in 255ths
@@ -22,9 +23,23 @@ QUIET_EMPHASIS = 1.5  # at 2, errors would count in each pixel's own noise level
 # Mixed samples have gradients several times as large, which would drown the others.
 MIXED_EMPHASIS = 0.15
 HOLED_SHARE = 0.03
+UNEQUAL_SHARE = 0.12  # of photographs in colour: each channel has a level of its own
 # A wider patch needs float64, and is solved alone. It is in noise levels, and falls where
 # the local level is below QUIET.
 WIDEST, QUIET = 2000, 0.01
+
+STACK_ODDS = {"film": 38, "cuts": 6, "tissue": 30, "specimen": 20, "fractal": 6}
+STACK_NOISE_ODDS = {
+    "white": 42,
+    "photon": 38,
+    "correlated": 9,
+    "clipped": 6,
+    "varying": 3,
+    "speckle": 2,
+}
+STACK_LEVELS = (0.03, 0.4)
+
+Example = tuple[Sample, np.ndarray]  # with each pixel's emphasis
 
 
 def read_photographs(data: Path, n_channels: int, held_out: bool = False) -> list:
@@ -43,10 +58,12 @@ def read_photographs(data: Path, n_channels: int, held_out: bool = False) -> lis
 def plain_sample(rng: np.random.Generator, shape: tuple, photographs: list) -> Sample:
     """Return a photograph with white noise of a known level."""
     level = log_uniform(rng, *(USUAL_LEVELS if rng.random() < 0.7 else ALL_LEVELS)) / 255
-    shot = white(rng, photograph(rng, shape, photographs), level)
-    return Sample(
-        shot.noisy[:, None], shot.clean[:, None], Noise.white(np.full(shape[0], level))
-    )
+    levels = np.full(shape[0], level)
+    if shape[0] > 1 and rng.random() < UNEQUAL_SHARE:
+        levels *= np.exp(rng.uniform(-1, 1, shape[0]) * rng.uniform(0.1, 1))
+    clean = photograph(rng, shape, photographs)[:, None]
+    noisy = clean + levels[:, None, None, None] * rng.standard_normal(clean.shape)
+    return Sample(noisy, clean, Noise.white(levels))
 
 
 def halved(images: np.ndarray) -> np.ndarray:
@@ -80,32 +97,59 @@ def misjudged(rng: np.random.Generator, noise: Noise) -> Noise:
     return replace(noise, **changes)
 
 
-def mixed_sample(
-    rng: np.random.Generator, shape: tuple, photographs: list
-) -> tuple[Sample, np.ndarray]:
-    """Return any scene with any noise, roughly described, and each pixel's emphasis."""
+def planar_sample(
+    rng: np.random.Generator, shape: tuple, photographs: list, plain_share: float
+) -> Example:
+    """Return a photograph with white noise, or else any scene with any noise."""
+    if rng.random() < plain_share:
+        return plain_sample(rng, shape, photographs), np.ones((1, *shape[1:]))
+    return mixed_sample(rng, shape, photographs)
+
+
+def mixed_sample(rng: np.random.Generator, shape: tuple, photographs: list) -> Example:
+    """Return any scene with any noise."""
     while not (shot := draw_shot(rng, shape, photographs)).noisy.std(axis=(1, 2)).all():
         pass
+    return roughly_described(rng, shot)
+
+
+def stack_sample(rng: np.random.Generator, shape: tuple, photographs: list) -> Example:
+    """Return a film or a volume. Its planes get their noise as one tall image."""
+    stack = make_stack(rng, choose(rng, STACK_ODDS), shape, photographs)
+    level = log_uniform(rng, *(STACK_LEVELS if rng.random() < 0.85 else LEVELS))
+    shot = NOISES[choose(rng, STACK_NOISE_ODDS)](rng, stack.reshape(1, -1, shape[2]), level)
+    if not shot.noisy.std():
+        return stack_sample(rng, shape, photographs)
+    (noisy, clean, noise), emphasis = roughly_described(rng, shot)
+    if (field := noise.field).size > 1:
+        noise = replace(noise, field=field.reshape(1, shape[0], -1, field.shape[-1]))
+    sample = Sample(noisy.reshape(1, *shape), clean.reshape(1, *shape), noise)
+    return sample, emphasis.reshape(shape)
+
+
+def roughly_described(rng: np.random.Generator, shot: Shot) -> Example:
+    """Describe a shot's noise as an estimate would, and perhaps leave some pixels out."""
+    shape = shot.noisy.shape
     noisy, clean, noise = described(shot)
     if rng.random() < HOLED_SHARE:
         holes = rng.random(shape[1:]) < log_uniform(rng, 0.02, 0.9)
         if rng.random() < 0.3:
-            holes[:] = np.arange(shape[2]) % 2
-        noisy = np.where(holes if rng.random() < 0.5 else holes.T, np.nan, noisy)
+            holes[:] = np.indices(shape[1:])[rng.integers(2)] % 2
+        noisy = np.where(holes, np.nan, noisy)
     # A quiet part must come out as well as it would alone, though its errors are small.
     emphasis = np.broadcast_to(
-        MIXED_EMPHASIS * noise.field[0, 0] ** -QUIET_EMPHASIS, shape[1:]
+        MIXED_EMPHASIS * noise.field[0, 0] ** -QUIET_EMPHASIS, (1, *shape[1:])
     )
     return Sample(noisy, clean, misjudged(rng, noise)), emphasis
 
 
-def as_pairs(samples: list[tuple[Sample, np.ndarray]]) -> list[Pair]:
+def as_pairs(samples: list[Example]) -> list[Pair]:
     """Return one stack of all the patches that can be solved together, and the others."""
     together, alone = [], []
     for (noisy, clean, noise), emphasis in samples:
         seen = observe_described(noisy[None], noise)
         pair = Pair(
-            seen, (clean - seen.offsets) / seen.units, emphasis=emphasis[None, None, None]
+            seen, (clean - seen.offsets) / seen.units, emphasis=emphasis[None, None]
         )
         quietest = 1 if seen.noise is None else min(seen.noise.min() / QUIET, 1)
         is_usual = seen.missing is None and np.abs(seen.f).max() < WIDEST * quietest

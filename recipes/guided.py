@@ -15,7 +15,7 @@ from pathlib import Path
 import numpy as np
 from threadpoolctl import threadpool_limits
 
-from examples import as_pairs, mixed_sample, plain_sample, read_photographs
+from examples import as_pairs, planar_sample, read_photographs, stack_sample
 from sklearn_bilevel import AnalysisOperatorLearner
 from sklearn_bilevel.images.containers import Layout
 from sklearn_bilevel.learning.adam import Adam
@@ -32,23 +32,25 @@ from sklearn_bilevel.model.penalties import LOG
 from sklearn_bilevel.noise.description import mixed
 from sklearn_bilevel.noise.spectrum import N_BANDS
 from sklearn_bilevel.pretrained.registry import read_pretrained
+from sklearn_bilevel.simulation.draws import choose
 from sklearn_bilevel.solvers.stopping import Stopping
 
 PACKAGE = Path(__file__).parents[1] / "sklearn_bilevel" / "pretrained"
 TINT_GAIN = 2  # about the norm that learning gives a filter
-INNER, ADJOINT = Stopping(0.1, 40), Stopping(0.15, 20)
+INNER_ITERATIONS, ADJOINT = 40, Stopping(0.15, 20)
 WARM_UP, DECAYING_SHARE = 100, 0.6  # steps; then the rate is level, and falls at the end
 SAVING_STEPS = 250
 # A step has as many pixels in either case. The last steps have larger patches, so that
 # the guide learns what to do far from any border.
 SMALL_PATCHES, LARGE_PATCHES, LARGE_SHARE = (8, 64), (4, 96), 0.35
+STEP_VOXELS, VOLUME_SIDES, DEPTH_ODDS = 2**15, (32, 40), {1: 0.3, 2: 1, 4: 1, 8: 5, 12: 4}
 
 
 @dataclass
 class Stage:
     steps: int
     rate: float
-    plain_share: float = 0.62  # of the patches: photographs with white noise
+    plain_share: float = 0.7  # of the patches: photographs with white noise
 
 
 @dataclass
@@ -59,7 +61,7 @@ class Recipe:
     horizon: int = 20  # in pixels; the tests check the seams that it leaves
 
 
-def grey_start(n_filters: int, levels: list[tuple[int, int, int]]) -> Model:
+def grey_start(n_filters: int, side: int, levels: list[tuple[int, int, int]]) -> Model:
     """``levels`` hold each resolution's width, and its 3×3 layers going down and up."""
     rng, n_channels = np.random.default_rng(0), 1
     builder, skips = GuideBuilder(n_channels, n_conditions(n_channels), rng), []
@@ -74,10 +76,32 @@ def grey_start(n_filters: int, levels: list[tuple[int, int, int]]) -> Model:
         builder.up(skip)
         for _ in range(n_layers):
             builder.convolution()
-    filters = initial_filters("dct", n_filters, (n_channels, 1, 5, 5), rng, n_scales=2)
+    filters = initial_filters("dct", n_filters, (n_channels, 1, side, side), rng, 2)
     weights = np.full(n_filters, usual_share(n_channels, n_filters, n_filters, True))
-    prior = AnalysisPrior(filters, weights, LOG, 1e-4, 2, builder.output(n_filters))
+    guide = builder.output(n_filters, has_centre=True)
+    prior = AnalysisPrior(filters, weights, LOG, 1e-4, 2, guide)
     return Model(prior, None, Calibration(1.0, np.ones(1)), Layout())
+
+
+def volume_start() -> Model:
+    """Three resolutions within a plane; the first layer of each also spans the depth."""
+    rng, n_filters = np.random.default_rng(0), 24
+    builder = GuideBuilder(1, n_conditions(1), rng)
+    skips = [builder.filters(24, (3, 5, 5))]
+    for width, n_layers in ((48, 1), (80, 3)):
+        builder.down(skips[-1], width)
+        builder.convolution((3, 1, 1))
+        for _ in range(n_layers):
+            last = builder.convolution()
+        skips.append(last)
+    for skip in skips[-2::-1]:
+        builder.up(skip)
+        builder.convolution()
+    filters = initial_filters("dct", n_filters, (1, 3, 3, 3), rng, 2)
+    weights = np.full(n_filters, usual_share(1, n_filters, n_filters, True))
+    guide = builder.output(n_filters, has_centre=True)
+    prior = AnalysisPrior(filters, weights, LOG, 1e-4, 2, guide)
+    return Model(prior, None, Calibration(1.0, np.ones(1)), Layout(spatial_ndim=3))
 
 
 def colour_start() -> Model:
@@ -108,48 +132,66 @@ def colour_start() -> Model:
     smooth = initial_filters("dct", 8, (1, 1, 7, 7), rng)
     tinted = sum(rng.choice(smooth, len(first.weights)) * tint for tint in tints)
     first = replace(first, weights=first.weights * brightness + 0.15 * tinted)
-    signs = np.sign(last.weights.sum(axis=1, keepdims=True))
+
+    def outputs(own: np.ndarray, more: np.ndarray) -> np.ndarray:
+        centres = own[-1] * brightness.reshape(3, *[1] * (own.ndim - 1))
+        return np.vstack([with_added(own[:-1], more), centres])
+
+    signals = last.weights[:-1]
+    usual = np.mean(np.sign(signals.sum(axis=1, keepdims=True)) * signals, axis=0) / 2
     last = replace(
         last,
-        weights=with_added(last.weights, np.mean(signs * last.weights, axis=0) / 2),
-        biases=with_added(last.biases, 0.0),
-        gains=with_added(last.gains, 0.0),
+        weights=outputs(last.weights, usual),
+        biases=outputs(last.biases, 0.0),
+        gains=outputs(last.gains, 0.0),
     )
     filters = with_added(grey.filters * brightness, added)
     weights = with_added(grey.weights, 0.3)
-    prior = replace(
-        grey, filters=filters, weights=weights, guide=Guide((first, *middle, last))
-    )
+    guide = Guide((first, *middle, last), has_centre=True)
+    prior = replace(grey, filters=filters, weights=weights, guide=guide)
     return Model(prior, None, Calibration(1.0, np.ones(3)), Layout(channel_axis=-1))
 
 
 RECIPES = {
     "gray": Recipe(
-        partial(grey_start, 32, [(32, 1, 1), (64, 2, 2), (96, 6, 0)]),
-        [Stage(23_000, 0.008)],
+        partial(grey_start, 16, 5, [(32, 1, 1), (64, 2, 2), (96, 6, 0)]),
+        [Stage(22_000, 0.007)],
     ),
-    "color": Recipe(colour_start, [Stage(2600, 0.005, 0.5)]),
+    "gray-fast": Recipe(
+        partial(grey_start, 16, 3, [(16, 0, 1), (32, 1, 1), (48, 1, 1), (96, 3, 0)]),
+        [Stage(8000, 0.008)],
+        inner_tol=0.15,
+        horizon=18,
+    ),
+    "color": Recipe(colour_start, [Stage(6000, 0.005, 0.6)]),
+    "volume": Recipe(volume_start, [Stage(7000, 0.008)], horizon=12),
 }
 
 
+def draw_batch(
+    rng: np.random.Generator, model: Model, stage: Stage, photographs: list, is_large: bool
+) -> list:
+    if model.layout.spatial_ndim == 3:
+        depth, side = choose(rng, DEPTH_ODDS), VOLUME_SIDES[is_large]
+        count = max(round(STEP_VOXELS / depth / side**2), 2)
+        return [stack_sample(rng, (depth, side, side), photographs) for _ in range(count)]
+    count, side = LARGE_PATCHES if is_large else SMALL_PATCHES
+    shape = (model.n_channels, side, side)
+    return [planar_sample(rng, shape, photographs, stage.plain_share) for _ in range(count)]
+
+
 def train(
-    model: Model, stage: Stage, photographs: list, seed: int, checkpoint: Path
+    model: Model, stage: Stage, tol: float, photographs: list, seed: int, checkpoint: Path
 ) -> Model:
     parameters, rng = Parameters(model), np.random.default_rng(seed)
     theta, adam = parameters.initial, Adam(parameters.shapes, rotate=True)
     if checkpoint.exists():
         theta, adam, rng = pickle.loads(checkpoint.read_bytes())
-    objective, losses = Objective(parameters, 0.5, INNER, ADJOINT), []
+    inner, losses = Stopping(tol, INNER_ITERATIONS), []
+    objective = Objective(parameters, 0.5, inner, ADJOINT)
     while (left := 1 - adam.n_steps / stage.steps) > 0:
-        count, side = SMALL_PATCHES if left > LARGE_SHARE else LARGE_PATCHES
-        shape = (model.n_channels, side, side)
-        samples = [
-            (plain_sample(rng, shape, photographs), np.ones(shape[1:]))
-            if rng.random() < stage.plain_share
-            else mixed_sample(rng, shape, photographs)
-            for _ in range(count)
-        ]
-        evaluation = objective(theta, as_pairs(samples))
+        batch = draw_batch(rng, model, stage, photographs, left <= LARGE_SHARE)
+        evaluation = objective(theta, as_pairs(batch))
         if not np.isfinite(evaluation.gradient).all():
             continue
         move = adam.direction(evaluation.gradient) + RESTRAINT * parameters.drift(theta)
@@ -178,7 +220,9 @@ def save(model: Model, recipe: Recipe, path: Path) -> None:
         if layer.kind != "filters"  # whose mean must stay 0
     }
     estimator = AnalysisOperatorLearner(
-        inner_tol=recipe.inner_tol, channel_axis=model.layout.channel_axis
+        inner_tol=recipe.inner_tol,
+        channel_axis=model.layout.channel_axis,
+        spatial_ndim=model.layout.spatial_ndim,
     )
     estimator.model_ = with_fields(model, halves | {"prior.guide.horizon": recipe.horizon})
     estimator.save(path)
@@ -189,15 +233,23 @@ if __name__ == "__main__":
     command.add_argument("data", type=Path, help="the folder described in docs/results.md")
     command.add_argument("name", choices=RECIPES)
     command.add_argument("checkpoints", type=Path, help="a folder for them")
+    command.add_argument(
+        "--stage", type=int, default=0, help="start at this one, from the shipped model"
+    )
     args = command.parse_args()
     args.checkpoints.mkdir(parents=True, exist_ok=True)
 
     recipe = RECIPES[args.name]
-    trained = recipe.start()
+    trained = read_pretrained(args.name).model if args.stage else recipe.start()
     pictures = read_photographs(args.data, trained.n_channels)
     with threadpool_limits(1):
-        for k, own in enumerate(recipe.stages):
+        for k, own in list(enumerate(recipe.stages))[args.stage :]:
             trained = train(
-                trained, own, pictures, k, args.checkpoints / f"{args.name}-{k}"
+                trained,
+                own,
+                recipe.inner_tol,
+                pictures,
+                k,
+                args.checkpoints / f"{args.name}-{k}",
             )
     save(trained, recipe, PACKAGE / f"{args.name}.npz")

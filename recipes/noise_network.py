@@ -2,6 +2,7 @@
 
 import argparse
 import pickle
+from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
@@ -17,16 +18,16 @@ from sklearn_bilevel.learning.adam import Adam
 from sklearn_bilevel.noise import network
 from sklearn_bilevel.noise.blocks import MAX_BLOCKS, sample_blocks
 from sklearn_bilevel.noise.description import mixed
-from sklearn_bilevel.noise.evidence import Evidence, gather_evidence
+from sklearn_bilevel.noise.evidence import Evidence, Scale, gather_evidence, gather_ties
 from sklearn_bilevel.noise.residuals import describe_residuals
 from sklearn_bilevel.simulation.draws import choose, log_uniform
 from sklearn_bilevel.simulation.noises import NOISES, Shot
-from sklearn_bilevel.simulation.samples import SCENE_ODDS, draw_shot
+from sklearn_bilevel.simulation.samples import NOISE_ODDS, SCENE_ODDS, draw_shot
 from sklearn_bilevel.simulation.scenes import make_scene
 
 WEIGHTS = Path(network.__file__).with_name("network.npz")
 WIDTHS = {"width": 64, "n_values": 24, "whole": 128}
-RATE, DECAY, WARM_UP = 2e-3, 0.03, 100
+DECAY, WARM_UP = 0.03, 100
 BATCHES, BATCH_BLOCKS, MAX_BATCH = 3, 1600, 24  # a step has batches of several forms
 REUSE = 4  # simulating takes longer than learning, so each batch is used this often
 
@@ -38,6 +39,12 @@ class Form(NamedTuple):
     plane: tuple[int, int]
     n_planes: int = 1
     max_blocks: int = MAX_BLOCKS
+
+    def cut(self, image: np.ndarray) -> np.ndarray:
+        (height, width), (rows, columns) = self.plane, self.side // np.array(self.plane)
+        whole = image[: rows * height, : columns * width]
+        planes = whole.reshape(rows, height, columns, width).swapaxes(1, 2)
+        return planes.reshape(1, -1, height, width)[:, : self.n_planes]
 
 
 FORMS = {
@@ -56,7 +63,17 @@ FORMS = {
     Form(96, (1, 32), 30): 0.1,
     Form(160, (40, 40), 12): 0.6,
 }
-SOURCES = {"mixed": 58, "plain": 20, "varying": 7, "colour": 5, "difference": 6, "clean": 4}
+COLOUR_SIDES = {48: 1, 64: 3, 96: 4, 128: 6, 176: 4, 256: 2}
+SOURCES = {
+    "mixed": 52,
+    "plain": 15,
+    "fine": 16,
+    "varying": 6,
+    "channel": 6,
+    "difference": 2,
+    "clean": 3,
+}
+COLOUR_SHARE = 0.35  # of the batches hold the three mixtures of each image
 
 
 class Truth(NamedTuple):
@@ -77,6 +94,13 @@ def draw(rng: np.random.Generator, side: int, photographs: dict) -> Shot:
     if source == "varying":
         scene = make_scene(rng, choose(rng, SCENE_ODDS), shape, photographs[3])
         return NOISES["varying"](rng, scene, log_uniform(rng, 0.03, 0.25))
+    if source == "fine":  # the scenes that look most like noise
+        kind = choose(rng, {"texture": 2, "mosaic": 3, "photograph": 2})
+        if kind == "photograph":  # with every second pixel, it is aliased
+            pictures = [photographs[3][rng.integers(len(photographs[3]))][::2, ::2]]
+        scene = make_scene(rng, kind, shape, pictures)
+        noise = choose(rng, NOISE_ODDS | {"white": 70, "camera": 2})
+        return NOISES[noise](rng, scene, log_uniform(rng, 0.006, 0.15))
     if source == "mixed":
         return draw_shot(rng, shape, photographs[3])
     if source == "clean":
@@ -84,12 +108,8 @@ def draw(rng: np.random.Generator, side: int, photographs: dict) -> Shot:
             rng, choose(rng, SCENE_ODDS | {"photograph": 0, "mosaic": 0}), shape, pictures
         )
         return NOISES["white"](rng, scene, log_uniform(rng, 1e-5, 2e-3))
-    if rng.random() < 0.3:
-        noisy, clean, _ = plain_sample(rng, (3, side, side), photographs[3])
-        shot = Shot(noisy[:, 0], clean[:, 0], True, True)
-    else:
-        shot = draw_shot(rng, (3, side, side), photographs[3])
-    if source == "colour":
+    shot = draw_colour(rng, side, photographs)
+    if source == "channel":
         k = rng.integers(3)
         return shot._replace(noisy=shot.noisy[k : k + 1], clean=shot.clean[k : k + 1])
     k = rng.integers(1, 3)
@@ -97,15 +117,44 @@ def draw(rng: np.random.Generator, side: int, photographs: dict) -> Shot:
     return shot._replace(noisy=noisy, clean=clean, is_additive=True)
 
 
-def example(
-    rng: np.random.Generator, form: Form, photographs: dict
-) -> tuple[Evidence, Truth] | None:
+def draw_colour(rng: np.random.Generator, side: int, photographs: dict) -> Shot:
+    shape, pictures = (3, side, side), photographs[3]
+    if (chance := rng.random()) < 0.25:
+        noisy, clean, _ = plain_sample(rng, shape, pictures)
+        return Shot(noisy[:, 0], clean[:, 0], True, True)
+    if chance < 0.5:
+        scene = make_scene(rng, "photograph", shape, pictures)
+        return NOISES["camera"](rng, scene, log_uniform(rng, 0.015, 0.2))
+    return draw_shot(rng, shape, pictures)
+
+
+def colour_examples(rng: np.random.Generator, side: int, photographs: dict) -> list:
+    """Return the three mixtures of an image, each with its ties to the others."""
+    shot, form = draw_colour(rng, side, photographs), Form(side, (side, side))
+    levels = (shot.noisy - shot.clean).std(axis=(1, 2), keepdims=True) + 1e-9
+    levels *= np.exp(rng.normal(0, log_uniform(rng, 0.01, 0.15), levels.shape))
+    noisy, clean = (mixed(x / levels, 0) for x in shot[:2])
+    blocks = sample_blocks([noisy[:, None]], MAX_BLOCKS // 3)[:, :, ::2]
+    found, truths = [gather_evidence(own, form.plane) for own in blocks], []
+    if None in found:
+        return []
+    for k, (evidence, scale) in enumerate(found):
+        # A difference's noise follows the brightness, which it does not show.
+        own = shot._replace(noisy=noisy[k : k + 1], clean=clean[k : k + 1])
+        own = own._replace(is_additive=shot.is_additive or k > 0)
+        truths.append(truth_of(own, np.ones(form.plane), form, evidence, scale))
+    if None in truths:
+        return []
+    evidence = [own for own, _ in found]
+    return list(zip(evidence, truths, gather_ties(blocks, found), strict=True))
+
+
+def grey_examples(rng: np.random.Generator, form: Form, photographs: dict) -> list:
     shot = draw(rng, form.side, photographs)
-    field = np.ones((form.side,) * 2) if shot.field is None else shot.field
-    noisy, counts = shot.noisy[0].copy(), np.ones(field.shape)
+    noisy, counts = shot.noisy[0].copy(), np.ones((form.side,) * 2)
     if rng.random() < 0.12:  # padding, or a blown highlight, which shows no noise
-        places = np.indices(field.shape) / form.side - rng.random((2, 1, 1))
-        frame = -np.abs(np.indices(field.shape) - form.side / 2).max(axis=0)
+        places = np.indices(counts.shape) / form.side - rng.random((2, 1, 1))
+        frame = -np.abs(np.indices(counts.shape) - form.side / 2).max(axis=0)
         far = (np.hypot(*places), rng.choice([-1, 1]) * places[rng.integers(2)], frame)[
             rng.integers(3)
         ]
@@ -113,18 +162,18 @@ def example(
         noisy[blank] = rng.choice([0, noisy.min(), noisy.max(), noisy.mean()])
         counts[blank] = 0
 
-    def cut(image: np.ndarray) -> np.ndarray:
-        (height, width), (rows, columns) = form.plane, form.side // np.array(form.plane)
-        planes = image[: rows * height, : columns * width].reshape(
-            rows, height, columns, width
-        )
-        return planes.swapaxes(1, 2).reshape(1, -1, height, width)[:, : form.n_planes]
+    blocks = sample_blocks([form.cut(noisy)], form.max_blocks)[0]
+    if (found := gather_evidence(blocks, form.plane)) is None:
+        return []
+    truth = truth_of(shot, counts, form, *found)
+    return [] if truth is None else [(found[0], truth)]
 
-    found = gather_evidence(sample_blocks([cut(noisy)], form.max_blocks)[0], form.plane)
-    if found is None:
-        return None
-    evidence, scale = found
-    lattice = evidence.is_measured.shape
+
+def truth_of(
+    shot: Shot, counts: np.ndarray, form: Form, evidence: Evidence, scale: Scale
+) -> Truth | None:
+    field = np.ones(counts.shape) if shot.field is None else shot.field
+    lattice, cut = evidence.is_measured.shape, form.cut
 
     def by_block(image: np.ndarray) -> np.ndarray:
         planes = (
@@ -151,33 +200,37 @@ def example(
     if not (counts.sum() > 0 and 0 < curve.max() < 1e12):
         return None
     truth = (curve, log_field - log_field.mean(), spectrum, counts / counts.sum())
-    return evidence, Truth(*(own.astype(np.float32) for own in truth))
+    return Truth(*(own.astype(np.float32) for own in truth))
 
 
-def new_batch(rng: np.random.Generator, photographs: dict) -> tuple[Evidence, Truth]:
-    form, examples = choose(rng, FORMS), []
-    while (
-        len(examples) < MAX_BATCH
-        and sum(own.is_measured.size for own, _ in examples) < BATCH_BLOCKS
-    ):
-        if (found := example(rng, form, photographs)) is not None:
-            examples.append(found)
-    evidence, truth = (
-        list(map(np.array, zip(*own, strict=True))) for own in zip(*examples, strict=True)
+def new_batch(rng: np.random.Generator, photographs: dict) -> tuple:
+    """Return evidence, the truth, and any ties."""
+    if rng.random() < COLOUR_SHARE:
+        draw_more = partial(colour_examples, rng, choose(rng, COLOUR_SIDES), photographs)
+    else:
+        draw_more = partial(grey_examples, rng, choose(rng, FORMS), photographs)
+    examples, n_blocks = [], 0
+    while len(examples) < MAX_BATCH and n_blocks < BATCH_BLOCKS:
+        examples += draw_more()
+        n_blocks = sum(own[0].is_measured.size for own in examples)
+    evidence, truth, *ties = zip(*examples, strict=True)
+    return (
+        Evidence(*map(np.array, zip(*evidence, strict=True))),
+        Truth(*map(np.array, zip(*truth, strict=True))),
+        np.array(ties[0]) if ties else None,
     )
-    return Evidence(*evidence), Truth(*truth)
 
 
 def cost(excess):
     """Of a level whose logarithm is too high by this: too much smoothing does more harm."""
     size = anp.sqrt(excess**2 + 0.015**2)
     beyond = excess - 0.12
-    return anp.log1p(size) + 1.2 * beyond * (beyond > 0)
+    return anp.log1p(size) + 0.35 * excess * (excess > 0) + beyond * (beyond > 0)
 
 
-def losses(weights: dict, evidence: Evidence, truth: Truth):
+def losses(weights: dict, evidence: Evidence, truth: Truth, ties: np.ndarray | None):
     """Return each example's errors: at the blocks, on the curve, and in the bands."""
-    judged, n = network.judge(weights, evidence, anp), len(truth.curve)
+    judged, n = network.judge(weights, evidence, ties, anp), len(truth.curve)
     hats = evidence.hats.reshape(n, -1, network.N_KNOTS)
     counts = truth.counts.reshape(n, -1)
     curves = anp.exp(judged.curves)
@@ -211,8 +264,8 @@ def losses(weights: dict, evidence: Evidence, truth: Truth):
     return at_blocks, on_curve, in_bands
 
 
-def loss(weights: dict, evidence: Evidence, truth: Truth):
-    at_blocks, on_curve, in_bands = losses(weights, evidence, truth)
+def loss(weights: dict, evidence: Evidence, truth: Truth, ties: np.ndarray | None):
+    at_blocks, on_curve, in_bands = losses(weights, evidence, truth, ties)
     # Large images show more, so their errors count for more.
     return anp.sum(at_blocks + on_curve / 3 + in_bands) / len(truth.curve) ** 0.5
 
@@ -230,7 +283,7 @@ autograd.extend.defvjp(
 
 
 def loss_and_gradients(weights: dict, batch: tuple) -> tuple[float, dict]:
-    gradients = {}
+    gradients = {name: np.zeros_like(own) for name, own in weights.items()}
 
     def of_nothing(x):
         return loss(
@@ -245,7 +298,7 @@ def first_weights(rng: np.random.Generator, n_features: int) -> dict:
     weights = {}
     for name, shape in network.layer_shapes(n_features, **WIDTHS).items():
         is_quiet = shape[1] < WIDTHS["n_values"] or name.endswith(
-            ("update", "blocks", "last")
+            ("update", "blocks", "last", "ties", "wholes", "across")
         )
         weights[name] = rng.normal(0, (0.2 if is_quiet else 1) / shape[0] ** 0.5, shape)
         weights[f"{name}.bias"] = np.zeros(shape[1])
@@ -253,12 +306,14 @@ def first_weights(rng: np.random.Generator, n_features: int) -> dict:
     return {name: own.astype(np.float32) for name, own in weights.items()}
 
 
-def train(photographs: dict, n_steps: int, checkpoint: Path, start: Path | None) -> dict:
+def train(
+    photographs: dict, n_steps: int, first_rate: float, checkpoint: Path, start: Path | None
+) -> dict:
     rng = np.random.default_rng(n_steps)
     batches = [new_batch(rng, photographs) for _ in range(WARM_UP)]
     weights = first_weights(rng, batches[0][0].features.shape[-1])
     if start is not None:
-        weights = {name: np.load(start)[name].astype(np.float32) for name in weights}
+        weights |= {name: own.astype(np.float32) for name, own in np.load(start).items()}
     adam, recent = Adam([own.shape for own in weights.values()], rotate=True), []
     if checkpoint.exists():
         weights, adam, rng = pickle.loads(checkpoint.read_bytes())
@@ -274,13 +329,13 @@ def train(photographs: dict, n_steps: int, checkpoint: Path, start: Path | None)
                 [by_name[name] for name in weights], axis=None
             )
             recent.append(value)
-        rate = RATE * min((step + 1) / WARM_UP, 1) * (1 - step / n_steps)
+        rate = first_rate * min((step + 1) / WARM_UP, 1) * (1 - step / n_steps)
         ends = np.cumsum([own.size for own in weights.values()])[:-1]
         for own, move in zip(
             weights.values(), np.split(adam.direction(gradient), ends), strict=True
         ):
             own -= rate * (move.reshape(own.shape) + DECAY * own)
-        if adam.n_steps % 500 == 0:
+        if adam.n_steps % 250 == 0:
             print(f"step {adam.n_steps}: loss {np.mean(recent):.3f}", flush=True)
             checkpoint.write_bytes(pickle.dumps((weights, adam, rng)))
             recent.clear()
@@ -292,11 +347,12 @@ if __name__ == "__main__":
     command.add_argument("data", type=Path, help="the folder described in docs/results.md")
     command.add_argument("checkpoint", type=Path, help="a file to resume from")
     command.add_argument("--steps", type=int, default=18_000)
+    command.add_argument("--rate", type=float, default=2e-3)
     command.add_argument("--start", type=Path, help="weights to go on from")
     args = command.parse_args()
     pictures = {n: read_photographs(args.data, n) for n in (1, 3)}
     with threadpool_limits(1):
-        trained = train(pictures, args.steps, args.checkpoint, args.start)
+        trained = train(pictures, args.steps, args.rate, args.checkpoint, args.start)
     np.savez_compressed(
         WEIGHTS, **{name: own.astype(np.float16) for name, own in trained.items()}
     )

@@ -1,4 +1,4 @@
-"""Train the models for white noise, using only the package's public interface.
+"""Train the paper's two models, using only the package's public interface.
 
 Training goes in rounds, each with fresh noise and its own seed, and leaves a checkpoint
 after each. Run the same command again to resume.
@@ -21,6 +21,7 @@ from sklearn_bilevel import (
 )
 
 PACKAGE = Path(__file__).parents[1] / "sklearn_bilevel" / "pretrained"
+NOISE_LEVEL = 25
 
 
 @dataclass
@@ -28,22 +29,11 @@ class Recipe:
     model: BaseEstimator  # its max_iter is the steps of one round
     rounds: int
     first_rate: float  # it falls to zero along one line through all the rounds
-    noise_levels: tuple[float, float] = (7, 70)
 
 
-FAST = {"penalty": "log", "filter_size": 5, "guide_layers": 4, "guide_width": 16}
 RECIPES = {
-    "gray-fast": Recipe(
-        AnalysisOperatorLearner(16, inner_tol=0.04, batch_size=4, max_iter=4000, **FAST),
-        4,
-        0.015,
-    ),
-    "paper-analysis": Recipe(
-        AnalysisOperatorLearner(98, max_iter=1000), 2, 0.015, (25, 25)
-    ),
-    "paper-synthesis": Recipe(
-        SynthesisDictionaryLearner(98, max_iter=1500), 2, 0.015, (25, 25)
-    ),
+    "paper-analysis": Recipe(AnalysisOperatorLearner(98, max_iter=1000), 2, 0.015),
+    "paper-synthesis": Recipe(SynthesisDictionaryLearner(98, max_iter=1500), 2, 0.015),
 }
 
 
@@ -54,12 +44,8 @@ def read_photographs(data: Path) -> list[np.ndarray]:
     return [(255 * rgb2gray(x)).round().astype(np.uint8) for x in photographs] + 2 * crops
 
 
-def make_pairs(photographs: list, noise_levels: tuple, seed: int) -> tuple[list, list]:
-    """Scale each image so that unit noise is, for it, a level drawn from the range."""
-    rng, clean = np.random.default_rng(seed), []
-    for image in photographs:
-        level = np.exp(rng.uniform(*np.log(noise_levels)))
-        clean.append((image / level).astype(np.float32))
+def make_pairs(photographs: list, seed: int) -> tuple[list, list]:
+    clean = [(image / NOISE_LEVEL).astype(np.float32) for image in photographs]
     return add_noise(clean, 1, seed), clean
 
 
@@ -73,7 +59,7 @@ def train(recipe: Recipe, photographs: list, folder: Path, n_jobs: int) -> BaseE
         model.set_params(
             learning_rate=tuple(rates[k : k + 2]), random_state=k, n_jobs=n_jobs
         )
-        model.fit(*make_pairs(photographs, recipe.noise_levels, k)).save(checkpoint)
+        model.fit(*make_pairs(photographs, k)).save(checkpoint)
         print(
             f"round {k + 1} of {recipe.rounds}: loss {np.mean(model.loss_curve_):.4f}",
             flush=True,

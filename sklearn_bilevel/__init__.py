@@ -8,9 +8,9 @@ from .model.penalties import Penalty
 from .model.penalty_check import check_penalty
 from .noise.functions import add_noise, estimate_noise, estimate_noise_level
 from .noise.report import NoiseDescription
-from .pretrained.one_line import denoise
+from .stacks.one_line import denoise
 
-__version__ = "0.3.0"
+__version__ = "0.4.0"
 
 __all__ = [
     "AnalysisOperatorLearner",

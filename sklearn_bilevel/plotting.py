@@ -21,7 +21,7 @@ from .images.windows import read
 from .model.analysis import AnalysisPrior
 from .model.penalties import L1
 from .model.synthesis import SynthesisPrior
-from .noise.functions import as_planes
+from .noise.functions import as_volume
 from .noise.report import NoiseDescription
 
 __all__ = [
@@ -211,7 +211,7 @@ def plot_noise(
     if not isinstance(noise, NoiseDescription):
         raise TypeError("plot_noise takes the result of estimate_noise(image).")
     chosen = slice(None) if channel is None else [channel]
-    planes = as_planes(noise.level_map, noise.channel_axis)
+    planes = as_volume(noise.level_map, noise.channel_axis)
     levels = planes[chosen, planes.shape[1] // 2].mean(axis=0)
     if ax is None:
         ax = plt.subplots(1, 3, figsize=(11, 3.3), layout="constrained")[1]

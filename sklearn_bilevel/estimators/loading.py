@@ -60,7 +60,8 @@ def load_pretrained(name: str, **params: Any) -> BilevelDenoiser:
     ----------
     name : str
         ``"gray"`` or ``"color"`` (RGB) for the best quality, ``"gray-fast"`` for speed,
-        or the paper's ``"paper-analysis"`` or ``"paper-synthesis"``.
+        ``"volume"`` for grey volumes and films, or the paper's ``"paper-analysis"`` or
+        ``"paper-synthesis"``.
     **params
         Parameters of the estimator, such as ``noise_level`` and ``n_jobs``.
 

@@ -1,5 +1,6 @@
 """Array helpers that are safe for any dtype and range of values."""
 
+import os
 from typing import Any
 
 import numpy as np
@@ -14,9 +15,23 @@ def as_real_array(data: Any, name: str) -> Array:
     """Return ``data`` as a non-empty array of real numbers, with its mask and no copy."""
     if sparse.issparse(data):
         raise TypeError(f"{name} is sparse. Convert it with .toarray().")
+    if isinstance(data, str | os.PathLike):
+        raise TypeError(
+            f"{name} must be an array, not a path. Read it with skimage.io.imread, or run: "
+            f"python -m sklearn_bilevel denoise {data} -o OUT"
+        )
     array = _with_masks(data)
     if array.dtype == object:
         array = array.astype(np.float64)
+    check_pixels(array, name)
+    lowest, highest = extremes(array)
+    if lowest == -np.inf or highest == np.inf:
+        raise ValueError(f"{name} contains infinity. Use NaN for pixels without a value.")
+    return array
+
+
+def check_pixels(array: Any, name: str) -> None:
+    """Raise unless an array's dtype and shape suit an image; its values are not read."""
     if array.dtype.kind == "c":
         raise ValueError(
             f"Complex data not supported: {name} is {array.dtype}. Pass its magnitude, "
@@ -24,12 +39,8 @@ def as_real_array(data: Any, name: str) -> Array:
         )
     if array.dtype.kind not in "biuf":
         raise TypeError(f"{name} must hold pixel values, not {array.dtype} data.")
-    if array.size == 0:
+    if 0 in array.shape:
         raise ValueError(f"{name} is empty (shape {array.shape}). Pass at least one pixel.")
-    lowest, highest = extremes(array)
-    if lowest == -np.inf or highest == np.inf:
-        raise ValueError(f"{name} contains infinity. Use NaN for pixels without a value.")
-    return array
 
 
 def _with_masks(data: Any) -> Array:
@@ -55,7 +66,7 @@ def is_collection(data: Any) -> bool:
     return len(data) > 0 and np.ndim(next(iter(data))) >= 2
 
 
-def result_dtype(array: Array) -> type[np.floating]:
+def result_dtype(array: Any) -> type[np.floating]:
     """Return float32 for float32 of either byte order, else float64."""
     return np.float32 if array.dtype.type is np.float32 else np.float64
 
@@ -65,6 +76,16 @@ def rms(values: Array) -> float:
     flat = np.ravel(values).astype(np.float64, copy=False)
     flat = flat[~np.isnan(flat)]
     return float(linalg.norm(flat, check_finite=False) / np.sqrt(max(flat.size, 1)))
+
+
+def row_quantiles(rows: Array, share: float) -> Array:
+    """Return one of each row's values other than NaN, or NaN if there is no other.
+
+    NumPy's own would loop over the rows in Python.
+    """
+    counts = np.count_nonzero(~np.isnan(rows), axis=-1, keepdims=True)
+    ranks = (share * (counts - 1)).astype(int)
+    return np.take_along_axis(np.sort(rows), ranks, -1)[..., 0]
 
 
 def extremes(array: Array) -> tuple[float, float]:

@@ -46,12 +46,12 @@ class Layout:
     def to_internal(self, images: Array) -> Array:
         """View an image as ``(channels, depth, height, width)``, or a stack as such."""
         if self.channel_axis is None:
-            images = np.expand_dims(images, -self.ndim - 1)
+            images = images[..., None, *(slice(None),) * self.ndim]
         else:
             images = np.moveaxis(
                 images, self.channel_axis % self.ndim - self.ndim, -self.ndim
             )
-        return np.expand_dims(images, -3) if self.spatial_ndim == 2 else images
+        return images[..., None, :, :] if self.spatial_ndim == 2 else images
 
     def to_external(self, images: Array) -> Array:
         """Undo `to_internal`."""

@@ -3,22 +3,23 @@
 That bounds both memory and Python's overhead, and shares out the work.
 """
 
-from collections.abc import Callable, Iterator, Sequence
-from itertools import islice
-from typing import Any, Protocol, Self, TypeVar
+import math
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from itertools import groupby
+from typing import Any, NamedTuple, Protocol, Self, TypeVar
 
 import numpy as np
 
 from .._parallel import run_tasks
 from .._typing import Array, Shape
-from .arrays import extremes, result_dtype
-from .holes import Backdrop
-from .windows import Window, cover, read, stackable, stacked, widened
+from .arrays import result_dtype
+from .holes import Backdrop, blank_channels
+from .windows import Window, cover, moved, read, stackable, stacked, widened
 
 # Pixels times channels in a task, before the margins.
 STACK_VALUES = 2**15  # fewer would spend their time in Python
 TILE_VALUES = 2**19  # more would take hundreds of megabytes in each thread
-TILE_ROWS = 128  # a tile holds about this many of a square image's rows, in pixels
+TILE_ROWS = 200  # a tile holds about this many of a square image's rows, in pixels
 MIN_SIDE_MARGINS = 4  # a narrower tile would be mostly margin
 MAX_OVERLAP = 1.3  # the extra work that more threads are worth
 
@@ -34,22 +35,35 @@ T = TypeVar("T", bound=Local)
 Solve = Callable[[Array, T], tuple[Array, bool]]
 
 
+class Tile(NamedTuple):
+    """The result in one window of some consecutive images."""
+
+    run: slice
+    core: Window
+    values: Array
+    converged: bool
+
+
 def solve_in_tiles(
     solve: Solve[T],
     images: Sequence[Array],
     noises: Sequence[T],
     margin_for: Callable[[T], Array],
     stride: int,
+    region: Window,
     n_jobs: int | None,
-) -> Iterator[tuple[Array, bool]]:
-    """Yield the results in order, as stacks. The tasks do not depend on ``n_jobs``.
+) -> Iterator[Tile]:
+    """Yield tiles that cover a region of each image. The tasks do not depend on ``n_jobs``.
 
-    Within a plane, tiles start at multiples of ``stride``.
+    Within a plane, what a task reads starts at multiples of ``stride``.
     """
     is_shared = all(noise is noises[0] for noise in noises)
     runs = list(stackable(images, STACK_VALUES if is_shared else 0))
     margins = [margin_for(noises[run.start]) for run in runs]
-    cores = list(map(_cores, (images[run.start].shape for run in runs), margins))
+    cores = [
+        _cores_within(region, images[run.start].shape, margin)
+        for run, margin in zip(runs, margins, strict=True)
+    ]
 
     def tasks() -> Iterator[tuple[Any, ...]]:
         for run, own, margin in zip(runs, cores, margins, strict=True):
@@ -60,16 +74,30 @@ def solve_in_tiles(
             for tile, window, core in zip(_tiles(stack, outer), outer, inner, strict=True):
                 yield solve, tile, core, noise.within(window, stack.shape[2:])
 
-    results = run_tasks(_solve_tile, tasks(), sum(map(len, cores)), n_jobs)
-    for run, own in zip(runs, cores, strict=True):
-        out, converged, first = np.empty(0), True, images[run.start]
-        for core, (part, success) in zip(own, islice(results, len(own)), strict=True):
+    places = [(run, core) for run, own in zip(runs, cores, strict=True) for core in own]
+    results = run_tasks(_solve_tile, tasks(), len(places), n_jobs)
+    for place, result in zip(places, results, strict=True):
+        yield Tile(*place, *result)
+
+
+def assembled(tiles: Iterable[Tile], images: Sequence[Array]) -> Iterator[Array]:
+    """Yield the whole results for these images in order, as stacks."""
+    for run, own in groupby(tiles, lambda tile: tile.run):
+        out, first = np.empty(0), images[run.start]
+        for tile in own:
             if not out.size:
-                out = np.empty((*part.shape[:2], *first.shape[1:]), result_dtype(first))
-            out[..., *core] = part
-            converged &= success
-        yield out, converged
-    next(results, None)  # lets the workers shut down
+                shape = (*tile.values.shape[:2], *first.shape[1:])
+                out = np.empty(shape, result_dtype(first))
+            out[..., *tile.core] = tile.values
+        yield out
+
+
+def _cores_within(region: Window, shape: Shape, margin: Array) -> list[Window]:
+    spans = [range(size)[part] for size, part in zip(shape[1:], region, strict=True)]
+    if shape[0] * math.prod(map(len, spans)) <= min(STACK_VALUES, TILE_VALUES / 2):
+        return [tuple(slice(span.start, span.stop) for span in spans)]
+    cores = _cores((shape[0], *map(len, spans)), margin)
+    return [moved(core, [span.start for span in spans]) for core in cores]
 
 
 def _cores(shape: Shape, margin: Array) -> list[Window]:
@@ -94,9 +122,7 @@ def _tiles(stack: Array, windows: Sequence[Window]) -> Iterator[Array]:
     backdrops: dict[int, Backdrop] = {}
     for window in windows:
         tiles = stack[..., *window]
-        suspects = np.argwhere(np.isnan(read(tiles, (0, 0, 0)))).tolist()
-        empty = [(k, c) for k, c in suspects if extremes(tiles[k, c])[0] == np.inf]
-        if empty:
+        if empty := np.argwhere(blank_channels(tiles)).tolist():
             tiles = read(tiles)
         for k, channel in empty:
             if k not in backdrops:

@@ -11,13 +11,15 @@ from .._typing import Array, Shape
 from .arrays import extremes
 
 Window = tuple[Any, ...]  # a slice for each spatial axis
+WHOLE = (slice(None),) * 3
 
 RUN_VALUES = 2**20  # of small images that are copied into one stack: 8 MB in float64
 # The side of a patch that is quick to solve, yet mostly not border.
 PATCH_SIDE, VOLUME_PATCH_SIDE = 64, 24
+CROP_FINENESS = 4  # new cells for each old one, so that its corners are hardly rounded
 
 
-def read(images: Array, window: Window = (slice(None),) * 3) -> Array:
+def read(images: Array, window: Window = WHOLE) -> Array:
     """Return a float64 copy of a window, with NaN where there is no measurement."""
     return np.ma.filled(images[..., *window].astype(np.float64, order="C"), np.nan)
 
@@ -43,6 +45,11 @@ def stacked(images: Sequence[Array]) -> Array:
     return np.ma.stack(images) if any(map(np.ma.is_masked, images)) else np.array(images)
 
 
+def as_planes(volume: Array) -> Array:
+    """View each slice of a volume as an image."""
+    return volume.swapaxes(0, 1)[:, :, None]
+
+
 def cover(shape: Shape, side: int | Array) -> list[Window]:
     """Return the fewest near-equal windows that cover a shape and fit in ``side``."""
     counts = -(-np.array(shape) // side)
@@ -61,6 +68,12 @@ def widened(core: Window, margin: Array, stride: int = 1) -> tuple[Window, Windo
         outer.append(slice(start, part.stop + width))
         inner.append(slice(part.start - start, part.stop - start))
     return tuple(outer), tuple(inner)
+
+
+def moved(window: Window, steps: Sequence[int]) -> Window:
+    """Return a window that lies so many pixels further along each axis."""
+    pairs = zip(window, steps, strict=True)
+    return tuple(slice(part.start + step, part.stop + step) for part, step in pairs)
 
 
 def patch_side(images: Sequence[Array]) -> int:
@@ -96,22 +109,37 @@ def blurred(image: Array, width: float) -> Array:
     return ndimage.gaussian_filter(image, width, truncate=3, axes=axes)
 
 
-def stretched(coarse: Array, shape: Shape, window: Window = (slice(None),) * 3) -> Array:
+def stretched(coarse: Array, shape: Shape, window: Window = WHOLE) -> Array:
     """Return a window of cells that are spread evenly over a shape, linearly interpolated.
 
     An axis with a single cell keeps that length.
     """
     for axis, size, part in zip((-3, -2, -1), shape, window, strict=True):
-        if (n_cells := coarse.shape[axis]) == size:
-            coarse = np.moveaxis(np.moveaxis(coarse, axis, 0)[part], 0, axis)
-        elif n_cells > 1:
-            places = ((np.arange(size)[part] + 0.5) * n_cells / size - 0.5).clip(
-                0, n_cells - 1
-            )
-            below = np.minimum(places.astype(int), n_cells - 2)
-            low, high = (coarse.take(cell, axis) for cell in (below, below + 1))
-            coarse = low + (places - below).reshape(-1, *[1] * (-1 - axis)) * (high - low)
+        if coarse.shape[axis] == size:
+            coarse = coarse[..., part, *WHOLE[: -1 - axis]]
+        else:
+            coarse = _at_pixels(coarse, axis, size, np.arange(size)[part])
     return coarse
+
+
+def cropped(coarse: Array, shape: Shape, window: Window) -> Array:
+    """Return cells that, stretched over a window, are nearly what `stretched` gives."""
+    for axis, size, part in zip((-3, -2, -1), shape, window, strict=True):
+        start, stop, _ = part.indices(size)
+        if (length := stop - start) < size:
+            count = min(-(-CROP_FINENESS * coarse.shape[axis] * length // size), length)
+            centres = start + (np.arange(count) + 0.5) * length / count - 0.5
+            coarse = _at_pixels(coarse, axis, size, centres)
+    return coarse
+
+
+def _at_pixels(coarse: Array, axis: int, size: int, pixels: Array) -> Array:
+    if (n_cells := coarse.shape[axis]) == 1:
+        return coarse
+    places = ((pixels + 0.5) * n_cells / size - 0.5).clip(0, n_cells - 1)
+    below = np.minimum(places.astype(int), n_cells - 2)
+    low, high = (coarse.take(cell, axis) for cell in (below, below + 1))
+    return low + (places - below).reshape(-1, *[1] * (-1 - axis)) * (high - low)
 
 
 def pixels_of(patches: Sequence[Array]) -> Array:

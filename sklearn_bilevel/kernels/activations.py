@@ -13,6 +13,8 @@ from .microkernel import BLOCK, RUNS
 from .vectors import LANES, aligned, load, maximum, spread, store, where_positive
 from .winograd import transpose
 
+FROM_MAPS, TO_MAPS, TO_WEIGHTS = range(3)
+
 
 def in_lanes(size: int) -> int:
     """Return the room that so many features take: a whole number of vectors."""
@@ -39,17 +41,31 @@ class Activations:
         return cls(values, shape)
 
     @classmethod
-    def from_maps(cls, maps: Maps) -> "Activations":
-        """Return the same numbers in this layout."""
-        result = cls.new(maps.shape, maps.values.dtype)
-        _rearrange(maps, result, to_maps=False)
+    def from_maps(cls, maps: Maps, n_features: int = 0) -> "Activations":
+        """Return the same numbers in this layout, and zeros up to ``n_features``."""
+        n_images, n_maps, *grid = maps.shape
+        result = cls.new((n_images, max(n_features, n_maps), *grid), maps.values.dtype)
+        _rearrange(maps, result, FROM_MAPS)
         return result
 
     def to_maps(self) -> Maps:
         """Return the same numbers in the layout of the energy's kernels."""
-        maps = Maps.empty(np.broadcast_to(self.values[0, 0], self.shape), self.shape[1])
-        _rearrange(maps, self, to_maps=True)
+        return self._as_maps(self.shape[1], TO_MAPS)
+
+    def to_weights(self, count: int) -> Maps:
+        """Return ``1 / (1 + s²)`` for the first features ``s``, in that layout."""
+        return self._as_maps(min(count, self.shape[1]), TO_WEIGHTS)
+
+    def _as_maps(self, count: int, mode: int) -> Maps:
+        maps = Maps.empty(np.broadcast_to(self.values[0, 0], self.shape), count)
+        _rearrange(maps, self, mode)
         return maps
+
+    def features(self, part: slice) -> Array:
+        """View some features as a plain array."""
+        n_images, n_features, *grid = self.shape
+        by_pixel = self.values[1:, :n_features][:, part].reshape(n_images, *grid, -1)
+        return np.moveaxis(by_pixel, -1, 1)
 
 
 class Finish(NamedTuple):
@@ -131,13 +147,13 @@ def _pull_back_all(
                     store(finish.skip, at, load(finish.skip, at) + slope)
 
 
-def _rearrange(maps: Maps, activations: Activations, to_maps: bool) -> None:
+def _rearrange(maps: Maps, activations: Activations, mode: int) -> None:
     # Each run of pixels passes through a buffer, as the maps may not fill whole vectors.
     buffer = np.zeros((activations.values.shape[1], LANES), maps.values.dtype)
     *planes, width = maps.spatial_shape
     offsets = np.arange(2 * LANES).reshape(2, LANES) * LANES
     grid = (math.prod(planes), width)
-    _rearrange_runs(maps.values, activations.values, *grid, buffer, offsets, to_maps)
+    _rearrange_runs(maps.values, activations.values, *grid, buffer, offsets, mode)
     activations.values[0] = 0
 
 
@@ -149,10 +165,11 @@ def _rearrange_runs(
     width: int,
     buffer: Array,
     offsets: Array,
-    to_maps: bool,
+    mode: int,
 ) -> None:
     n_images, n_blocks, n_maps, _ = maps.shape
     rows, pixels, size = offsets[0], offsets[1], values.shape[1]
+    one = spread(maps, 1)
     for image in range(n_images):
         row = column = 0
         for run in range(n_blocks * RUNS):
@@ -161,11 +178,14 @@ def _rearrange_runs(
                 is_pixel = row < n_rows and column + lane < width
                 pixels[lane] = first + lane * size if is_pixel else 0
             start = (image * n_blocks + run // RUNS) * n_maps * BLOCK + run % RUNS * LANES
-            if to_maps:
-                for c in range(0, size, LANES):
+            if mode != FROM_MAPS:
+                for c in range(0, n_maps, LANES):
                     transpose((values, pixels, c), (buffer, rows, c * LANES), LANES)
                 for m in range(n_maps):
-                    store(maps, start + m * BLOCK, load(buffer, m * LANES))
+                    value = load(buffer, m * LANES)
+                    if mode == TO_WEIGHTS:
+                        value = one / (one + value * value)
+                    store(maps, start + m * BLOCK, value)
             else:
                 for m in range(n_maps):
                     store(buffer, m * LANES, load(maps, start + m * BLOCK))

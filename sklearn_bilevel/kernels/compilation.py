@@ -1,12 +1,13 @@
 """How every hot loop is compiled and called."""
 
 from collections.abc import Callable
+from functools import wraps
 from typing import Any
 
 import numba
-from llvmlite import ir
+from llvmlite import binding, ir
 from numba import extending
-from numba.core import ccallback, cgutils
+from numba.core import ccallback, cgutils, codegen, compiler
 from numba.core.compiler_lock import global_compiler_lock
 
 from .._forks import hold_across_forks
@@ -19,6 +20,7 @@ _OPTIONS: dict[str, Any] = {
     # No reference counts, and so no allocation: callers bring every buffer.
     "_nrt": False,
 }
+_JIT_OPTIONS: Any = _OPTIONS | {"no_cfunc_wrapper": True}
 
 hold_across_forks(global_compiler_lock)
 
@@ -30,20 +32,56 @@ def kernel(function: Callable[..., Any]) -> Any:
     """Compile a serial function that releases the GIL, and keep its code on disk.
 
     Callers supply the threads: numba's own pools do not survive both a fork and calls
-    from several threads.
+    from several threads. To another kernel, it is a `subroutine`.
     """
-    options: dict[str, Any] = _OPTIONS | {"nogil": True, "no_cfunc_wrapper": True}
-    compiled: Any = numba.njit(**options)(function)
+    compiled: Any = numba.njit(nogil=True, **_JIT_OPTIONS)(function)
     compiled._cache = disk_cache(function)
-    return compiled
+
+    @wraps(function)
+    def from_python(*arguments: Any) -> Any:
+        return compiled(*arguments)
+
+    vars(from_python)["compiled"] = compiled
+    return _as_part(from_python, function)
 
 
 def subroutine(function: Callable[..., Any]) -> Any:
     """Compile a function as a part of the kernels that call it.
 
-    That spares the time to compile a way in from Python, where it stays plain Python.
+    Called from Python, it stays plain Python.
     """
-    return extending.register_jitable(no_cfunc_wrapper=True, **_OPTIONS)(function)
+    return _as_part(function, function)
+
+
+def _as_part(name: Callable[..., Any], function: Callable[..., Any]) -> Any:
+    options: Any = _JIT_OPTIONS | {"pipeline_class": _PartCompiler}
+    extending.overload(name, options, strict=False)(lambda *arguments: function)
+    return name
+
+
+class _PartCompiler(compiler.Compiler):
+    """numba's own optimises a function anew at each level of the calls that lead to it."""
+
+    def compile_extra(self, func: Callable[..., Any]) -> Any:
+        self.state.library = _Part(self.state.targetctx.codegen(), func.__qualname__)
+        return super().compile_extra(func)
+
+
+class _Part(codegen.JITCodeLibrary):
+    """Code that never runs alone, and so needs neither optimising nor machine code."""
+
+    _final_module: Any
+
+    def _optimize_final_module(self) -> None:
+        pass
+
+    def _finalize_final_module(self) -> None:
+        # numba still looks up the variables that it shares with the code.
+        whole = self._final_module
+        shared = [v for v in whole.global_variables if v.linkage == binding.Linkage.common]
+        self._final_module = binding.parse_assembly("\n".join(map(str, shared)))
+        super()._finalize_final_module()
+        self._final_module = whole
 
 
 def callback(function: Callable[..., None], *argument_types: Any, cache: bool) -> Any:

@@ -9,7 +9,7 @@ from numba import types
 from numba.core import cgutils
 
 from .._typing import Array
-from .compilation import intrinsic, kernel
+from .compilation import intrinsic, subroutine
 from .vectors import LANES, Emitter
 
 # Rows of float32 sums, each of two vectors, that are held in registers.
@@ -21,7 +21,7 @@ ROW_MULTIPLE = 2
 Matrices = tuple[Array, int, int, int]
 
 
-@kernel
+@subroutine
 def multiply_each(
     left: Matrices, right: Matrices, out: Matrices, sizes: tuple[int, ...], add: bool
 ) -> None:

@@ -1,5 +1,7 @@
 """Differences between neighbours in flat images."""
 
+import math
+
 import numpy as np
 
 from .._typing import Array, Shape
@@ -16,7 +18,7 @@ def neighbours(shape: Shape, dtype: np.dtype) -> tuple[list[int], Array, Array]:
     links = np.ones((len(axes), *shape), dtype)
     for mask, axis in zip(links, axes, strict=True):
         mask.swapaxes(0, axis)[-1] = 0
-    strides = [np.prod(shape[axis:]) // shape[axis] for axis in axes]
+    strides = [math.prod(shape[axis:]) // shape[axis] for axis in axes]
     return axes, np.array(strides), flat(links)
 
 
@@ -26,8 +28,12 @@ def diffuse(strides: Array, links: Array, x: Array, out: Array) -> None:
     for p in range(len(x)):
         out[p] = x[p]
     for axis in range(len(strides)):
-        link, after, out_after = links[axis], x[strides[axis] :], out[strides[axis] :]
-        for p in range(len(after)):
-            out[p] += link[p] * (after[p] - x[p])
-        for p in range(len(after)):
-            out_after[p] -= link[p] * (after[p] - x[p])
+        stride, link = strides[axis], links[axis]
+        for p in range(min(stride, len(x) - stride)):
+            out[p] += link[p] * (x[p + stride] - x[p])
+        # The last pixels have no next neighbour, and their links are 0.
+        here, ahead, onward, own = x[stride:], x[2 * stride :], link[stride:], out[stride:]
+        for p in range(len(ahead)):
+            own[p] += onward[p] * (ahead[p] - here[p]) - link[p] * (here[p] - x[p])
+        for p in range(len(ahead), len(here)):
+            own[p] -= link[p] * (here[p] - x[p])

@@ -6,12 +6,13 @@ import numpy as np
 
 from .._typing import Array
 from . import prior
-from .compilation import subroutine
+from .compilation import kernel, subroutine
 from .filter_bank import FilterBank, analyze_block, fold, make_bank, pad, synthesize_block
 from .maps import Maps
 from .metric import CompiledMetric, Metric, apply_metric
 from .microkernel import BLOCK
 from .prior import CompiledPrior, Curvature, apply_curvature, apply_slope, fetch_ahead
+from .products import flat
 from .vectors import aligned
 
 
@@ -84,6 +85,13 @@ def differentiate_slopes(
     return slopes.with_values(by_local)
 
 
+def times_hessian(energy: CompiledEnergy, curvature: Curvature, v: Array) -> Array:
+    """Return `hessian_product` for each image of the stack that they were laid out for."""
+    out = np.empty(v.shape, v.dtype)
+    _multiply_each(energy, curvature, flat(v), flat(out))
+    return out
+
+
 def _no_blocks(dtype: np.dtype) -> Array:
     return np.empty((0, 0, 0, 0), dtype)
 
@@ -129,3 +137,11 @@ def hessian_product(
         fetch_ahead(curvature.diagonal, k, block + 1, 0)
         synthesize_block(bank, block)
     fold(bank, out)
+
+
+@kernel
+def _multiply_each(
+    energy: CompiledEnergy, curvature: Curvature, v: Array, out: Array
+) -> None:
+    for k in range(len(v)):
+        hessian_product(energy, curvature, k, v[k], out[k])

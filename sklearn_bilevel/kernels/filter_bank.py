@@ -169,7 +169,8 @@ def fold(bank: FilterBank, image: Array) -> None:
         for edge in range(len(columns) - width):
             j = edge if edge < left else edge + width
             target[columns[j]] += source[j]
-    padded.fill(0)
+    for p in range(len(padded)):
+        padded[p] = 0
 
 
 @subroutine

@@ -57,7 +57,7 @@ class Maps:
 
     def combine(self, weights: Array) -> Array:
         """Return each image's weighted sum of its maps, as an image of one channel."""
-        sums = np.einsum("g,nbgp->nbp", weights.astype(self.values.dtype), self.values)
+        sums = weights.astype(self.values.dtype) @ self.values
         return self.with_values(sums[:, :, None]).to_array()
 
     def totals(self) -> Array:

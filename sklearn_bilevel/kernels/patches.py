@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from .._typing import Array, Shape
-from .compilation import kernel
+from .compilation import subroutine
 from .winograd import INPUT_SIDE, OUTPUT_SIDE
 
 OUTSIDE = -(2**40)  # any sum with it is negative
@@ -75,18 +75,22 @@ def _inside(places: Array, size: int) -> Array:
     return np.where((places >= 0) & (places < size), places, OUTSIDE)
 
 
-@kernel
+@subroutine
 def locate(patches: Patches, first: int, width: int, offsets: Array) -> None:
     """Set the offsets of each group from tile ``first`` on, for pixels of this width."""
     rows, columns = patches
     _, n_groups, side = rows.shape
-    row, column = divmod(first, len(columns))
-    for start in range(0, len(offsets), n_groups):
+    done, n_tiles = 0, len(offsets) // n_groups
+    while done < n_tiles:  # the longest loop is innermost: along a row of tiles
+        row, column = divmod(first + done, len(columns))
+        count = min(len(columns) - column, n_tiles - done)
         for group in range(n_groups):
             for i in range(side):
+                start = rows[row, group, i]
                 for j in range(side):
-                    pixel = rows[row, group, i] + columns[column, group, j]
-                    offsets[start + group, i * side + j] = max(pixel, 0) * width
-        column += 1
-        if column == len(columns):
-            row, column = row + 1, 0
+                    source = columns[column:, group, j]
+                    target = offsets[done * n_groups + group :: n_groups, i * side + j]
+                    for k in range(count):
+                        pixel = start + source[k]
+                        target[k] = pixel * width if pixel > 0 else 0
+        done += count

@@ -9,7 +9,6 @@ from numba.extending import register_jitable
 
 from .._typing import Array
 from .compilation import call, callback, kernel
-from .microkernel import BLOCK
 
 Function = Callable[[Any, Any], Any]
 
@@ -20,30 +19,30 @@ def scalar_function(function: Callable[..., Any]) -> Any:
 
 
 def compile_pointwise(function: Function, dtype: np.dtype, cache_as: str | None) -> Any:
-    """Return a callback that replaces a block ``z`` by ``weights * function(z, ε)``.
+    """Return a callback that replaces a matrix ``z`` by ``function(z, ε)``.
 
     Solvers call it through its ``address``, so that a new penalty compiles only itself.
     """
 
-    def apply(z: Array, weights: Array, smoothing: float) -> None:
-        for i in range(len(z)):
-            weight = weights[i]
-            for p in range(BLOCK):
-                z[i, p] = weight * function(z[i, p], smoothing)
+    def apply(z: Array, smoothing: float) -> None:
+        # One long loop: LLVM would unroll that over a row, and not vectorise it.
+        values = z.flat
+        for p in range(z.size):
+            values[p] = function(values[p], smoothing)
 
     if cache_as is not None:
         apply.__qualname__ = cache_as
     real = numba.from_dtype(dtype)
-    return callback(apply, real[:, ::1], real[::1], real, cache=cache_as is not None)
+    return callback(apply, real[:, ::1], real, cache=cache_as is not None)
 
 
 def evaluate(address: int, z: Array, smoothing: float) -> Array:
     """Apply a float64 callback of `compile_pointwise` to any array."""
-    blocks = np.resize(z.astype(np.float64), (-(-z.size // BLOCK), BLOCK))
-    _apply(address, blocks, np.ones(len(blocks)), float(smoothing))
-    return blocks.ravel()[: z.size].reshape(z.shape)
+    values = z.astype(np.float64, order="C").reshape(1, -1)
+    _apply(address, values, float(smoothing))
+    return values.reshape(z.shape)
 
 
 @kernel
-def _apply(address: int, z: Array, weights: Array, smoothing: float) -> None:
-    call(address, (z, weights, smoothing))
+def _apply(address: int, z: Array, smoothing: float) -> None:
+    call(address, (z, smoothing))

@@ -52,6 +52,16 @@ def _scale(z: Array, factors: Array) -> None:
 
 
 @subroutine
+def _weighted(function: int, z: Array, weights: Array, smoothing: float) -> None:
+    """Apply the function at this address, and multiply each row by its weight."""
+    call(function, (z, smoothing))
+    for i in range(len(z)):
+        weight = spread(z, weights[i])
+        for p in range(0, BLOCK, LANES):
+            store(z, i * BLOCK + p, weight * load(z, i * BLOCK + p))
+
+
+@subroutine
 def group_products(a: Array, b: Array, out: Array) -> None:
     """Set each row of ``out`` to the inner products of one group's rows in two blocks."""
     size = len(a) // len(out)
@@ -72,7 +82,7 @@ def _measure_groups(prior: CompiledPrior, z: Array) -> None:
         length = sqrt(load(lengths, at) + spread(z, SHORTEST**2))
         store(lengths, at, length)
         store(gains, at, length)
-    call(prior.slope, (gains, prior.weights, prior.smoothing))
+    _weighted(prior.slope, gains, prior.weights, prior.smoothing)
     for at in range(0, lengths.size, LANES):
         store(gains, at, load(gains, at) / load(lengths, at))
 
@@ -92,7 +102,7 @@ def apply_slope(prior: CompiledPrior, k: int, block: int, z: Array) -> None:
     if prior.noise.size:
         _scale(z, prior.noise[k, block, 1:])
     if len(prior.weights) == len(z):
-        call(prior.slope, (z, prior.weights, prior.smoothing))
+        _weighted(prior.slope, z, prior.weights, prior.smoothing)
     else:
         _measure_groups(prior, z)
         _scale(z, prior.gains)
@@ -131,7 +141,7 @@ def measure_curvature(prior: CompiledPrior, out: Curvature) -> None:
             z = prior.lengths
         for at in range(0, z.size, LANES):
             store(bend, at, load(z, at))
-        call(prior.curvature, (bend, prior.weights, prior.smoothing))
+        _weighted(prior.curvature, bend, prior.weights, prior.smoothing)
         if out.radial.size:
             for at in range(0, z.size, LANES):
                 gain, length = load(prior.gains, at), load(z, at)

@@ -52,14 +52,16 @@ class GuideBuilder:
         weights = self._noise((width, len(self._layers[-1].weights), 1, 1, 1))
         return self._add("up", level, len(self._layers) - 1, np.tile(weights, (2, 2)), skip)
 
-    def output(self, n_groups: int) -> Guide:
-        """Add a linear map to the signals, and return the guide."""
+    def output(self, n_groups: int, has_centre: bool = False) -> Guide:
+        """Add a linear map to the signals and any centre, and return the guide."""
         width = len(self._layers[-1].weights)
         weights = (
             self._rng.normal(OUTPUT_GAIN, OUTPUT_GAIN, (n_groups, width, 1, 1, 1)) / width
         )
+        centre = np.zeros((has_centre * self._n_channels, *weights.shape[1:]))
+        weights = np.vstack([weights, centre])
         self._add("convolution", 0, len(self._layers) - 1, weights, rectified=False)
-        return Guide(tuple(self._layers))
+        return Guide(tuple(self._layers), has_centre=has_centre)
 
     def _noise(self, shape: Shape) -> Array:
         return self._rng.normal(0, LAYER_NOISE / np.sqrt(np.prod(shape[1:])), shape)

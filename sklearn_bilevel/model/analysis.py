@@ -1,7 +1,7 @@
-"""The analysis prior, whose restored image is the energy's minimiser: ``u = x*``."""
+"""The analysis prior, whose restored image is the energy's minimiser: ``u = m + x*``."""
 
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -15,9 +15,11 @@ from .conditions import n_conditions
 from .data_term import PRECISION, unbiased
 from .energy import ROUNDING_MARGIN, Energy, Linearization
 from .filters import margin, set_filters
-from .guide import Guide, Tape
+from .guide import Advice, Guide
 from .observation import SPATIAL_AXES, Observation
 from .penalties import FixedPenalty
+
+LEAST_MEASURED = 0.05  # a smaller share of pixels makes the tolerance no finer
 
 
 class Solved(NamedTuple):
@@ -26,13 +28,13 @@ class Solved(NamedTuple):
     u: Array  # the restored stack, in the observation's units
     solution: Solution
     seen: Observation
-    energy: Energy
-    tape: Tape | None = None
+    energy: Any = None  # an `Energy`, but for exact TV
+    advice: Advice | None = None
 
 
 @dataclass(frozen=True, eq=False)
 class AnalysisPrior:
-    """``Σ_i Σ_pixels w_i λ_i φ(‖A_i u‖)``, with ``λ`` from the guide if there is one."""
+    """``Σ_i Σ_pixels w_i λ_i φ(‖A_i (u - m)‖)``; with no guide, λ is 1 and m is 0."""
 
     filters: Array
     weights: Array  # one for each group of consecutive filters
@@ -54,7 +56,7 @@ class AnalysisPrior:
             return
         if not isinstance(self.guide, Guide):
             raise ValueError("The guide must be None, or the guide_ of a fitted model.")
-        if (self.guide.n_channels, self.guide.n_outputs) != (n_channels, n_groups):
+        if (self.guide.n_channels, self.guide.n_weights) != (n_channels, n_groups):
             raise ValueError(
                 f"The guide does not fit filters of {n_channels} channel(s) in "
                 f"{n_groups} groups."
@@ -75,6 +77,8 @@ class AnalysisPrior:
     def margin(self, levels: Array, spatial_ndim: int) -> Array:
         """Return how far a tile's border is felt inside it, along each axis."""
         through_weights = 0 if self.guide is None else self.guide.reach + self.reach
+        if self.guide is not None and self.guide.horizon is not None:  # it was measured
+            return self.guide.reach + self.reach
         return np.maximum(margin(self.reach, spatial_ndim), through_weights)
 
     def solve(
@@ -85,29 +89,37 @@ class AnalysisPrior:
         learning: bool = False,
     ) -> Solved:
         """Restore a stack. `pull_back` needs it solved for ``learning``."""
-        local = tape = None
-        if self.guide is not None:
-            quietest = 1 if seen.noise is None else seen.noise.min()
-            dtype = working_precision(
-                seen.f, stopping.tol * min(quietest, 1 / ROUNDING_MARGIN)
-            )
-            f = seen.f.astype(dtype)
-            local, tape = self.guide.weights(f, seen.noise, seen.conditions, learning)
         terms = (self.filters, self.weights, self.penalty, self.smoothing, self.n_scales)
-        energy = Energy(
-            *terms, PRECISION.metric(seen), local, seen.noise, seen.conditions is not None
-        )
-        return solve_analysis(energy, seen, stopping, start)._replace(tape=tape)
+        metric = PRECISION.metric(seen)
+        if self.guide is None:
+            return solve_analysis(Energy(*terms, metric), seen, stopping, start)
+
+        if seen.missing is not None:  # only measured pixels give the gradient its size
+            measured = max(1 - seen.missing.mean(), LEAST_MEASURED)
+            stopping = stopping._replace(tol=float(stopping.tol * measured))
+        quietest = 1 if seen.noise is None else seen.noise.min()
+        dtype = working_precision(seen.f, stopping.tol * min(quietest, 1 / ROUNDING_MARGIN))
+        f = seen.f.astype(dtype)
+        advice = self.guide.advise(f, seen.noise, seen.conditions, learning)
+        is_described = seen.conditions is not None
+        energy = Energy(*terms, metric, advice.weights, seen.noise, is_described)
+        if advice.centre is not None:
+            seen = seen._replace(f=seen.f - advice.centre)
+        solved = solve_analysis(energy, seen, stopping, start)
+        u = solved.u if advice.centre is None else solved.u + advice.centre
+        return solved._replace(u=u, advice=advice)
 
     def pull_back(
         self, solved: Solved, du: Array, stopping: Stopping, start: Array | None
     ) -> tuple[Gradients, Solution]:
         """Turn ``du = ∂loss/∂u`` into a gradient by each field; also return the adjoint."""
-        gradients, adjoint, by_local = pull_back_analysis(solved, du, stopping, start, True)
+        hessian = Linearization(solved.energy, solved.solution.x)
+        adjoint = hessian.solve(-du, start, stopping)
+        gradients, by_local = field_gradients(solved, hessian, adjoint.x, du, True)
         if self.guide is not None:
-            assert solved.energy.local is not None
-            assert solved.tape is not None
-            by_guide = self.guide.pull_back(solved.energy.local, solved.tape, by_local)
+            assert solved.advice is not None
+            by_centre = hessian.by_centre(adjoint.x) if self.guide.has_centre else None
+            by_guide = self.guide.pull_back(solved.advice, by_local, by_centre)
             gradients |= {f"prior.guide.{name}": part for name, part in by_guide.items()}
         return gradients, adjoint
 
@@ -122,20 +134,18 @@ def solve_analysis(
     return Solved(unbiased(seen, solution.x), solution, seen, energy)
 
 
-def pull_back_analysis(
-    solved: Solved, du: Array, stopping: Stopping, start: Array | None, by_filters: bool
-) -> tuple[Gradients, Solution, Maps]:
-    """Return the gradients of a loss, the adjoint, and the gradient by ``log λ``.
+def field_gradients(
+    solved: Solved, hessian: Linearization, v: Array, du: Array, by_filters: bool
+) -> tuple[Gradients, Maps]:
+    """Return the gradients of a loss by the model's fields, and by ``log λ``.
 
     Differentiating ``∇E(x*; θ) = 0`` gives ``∂loss/∂θ = vᵀ ∂∇E/∂θ``, where the adjoint
     ``v`` solves ``H v = -∂loss/∂x*``.
     """
     x, seen, energy = solved.solution.x, solved.seen, solved.energy
-    hessian = Linearization(energy, x)
-    adjoint = hessian.solve(-du, start, stopping)
-    by_local, filters = hessian.mixed_derivatives(adjoint.x, by_filters)
-    gradients = PRECISION.gradients(seen, energy.metric, adjoint.x, x - seen.f, du)
+    by_local, filters = hessian.mixed_derivatives(v, by_filters)
+    gradients = PRECISION.gradients(seen, energy.metric, v, x - seen.f, du)
     gradients["prior.weights"] = by_local.totals() / energy.weights
     if filters is not None:
         gradients["prior.filters"] = filters
-    return gradients, adjoint, by_local
+    return gradients, by_local

@@ -117,6 +117,11 @@ class Linearization:
             self.compiled, preconditioner, self.curvature, b, v, stopping
         )
 
+    def by_centre(self, v: Array) -> Array:
+        """Differentiate ``⟨∇E, v⟩`` by an image that the prior subtracts from its own."""
+        whole = kernels.times_hessian(self.compiled, self.curvature, v)
+        return self._energy.metric.apply(v) - whole
+
     def mixed_derivatives(self, v: Array, by_filters: bool) -> tuple[Maps, Array | None]:
         """Differentiate ``⟨∇E(x), v⟩`` by ``log λ`` and, if asked, by the filters."""
         energy = self._energy

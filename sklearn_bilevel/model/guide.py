@@ -1,8 +1,8 @@
 """A small network that looks at the data, and says how much to smooth where.
 
 Its outputs ``s_i`` set the energy's local weights ``λ_i = 1 / (1 + s_i²)``, as if ``s_i``
-were the signal that a Wiener filter expects. It never touches a pixel's value: the result
-is still the minimiser of an energy.
+were the signal that a Wiener filter expects. It may also give the detail ``m`` that the
+penalty is centred on. Either way, the result is the minimiser of an energy.
 """
 
 from dataclasses import dataclass
@@ -10,36 +10,51 @@ from typing import NamedTuple
 
 import numpy as np
 
-from .._checks import check_number
+from .._checks import check_choice, check_number
 from .._typing import Array
 from ..kernels.activations import Activations
 from ..kernels.maps import Maps
 from .layers import Layer, View
 
 LEVEL_STEPS = {"convolution": 0, "down": 1, "up": -1}
+# In local noise levels. So the network can never draw anything that stands out.
+MAX_CENTRE = 2
 
 
 class Tape(NamedTuple):
     """What a forward pass leaves for the backward one."""
 
     view: View
+    noise: Array | None
     conditions: Array
     outputs: dict[int | None, Activations]
-    signal: Maps
+
+
+class Advice(NamedTuple):
+    """What a guide gives the energy."""
+
+    weights: Maps
+    centre: Array | None
+    tape: Tape | None
 
 
 @dataclass(frozen=True, eq=False)
 class Guide:
-    """A graph of layers, in the order in which they run. The last one gives ``s``."""
+    """A graph of layers, in the order in which they run.
+
+    The last one gives ``s`` and then, if the guide has a centre, ``m`` for each channel.
+    """
 
     layers: tuple[Layer, ...]
     # Training leaves far pixels almost no say. If that was measured, this is the distance
     # within a plane that counts.
     horizon: int | None = None
+    has_centre: bool = False
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "layers", layers := tuple(self.layers))
         check_number("Guide.horizon", self.horizon, integer=True, also=[None])
+        check_choice("Guide.has_centre", self.has_centre, (False, True))
         if not layers or not all(isinstance(layer, Layer) for layer in layers):
             raise ValueError("Guide.layers must hold the layers of a fitted guide.")
         for index, layer in enumerate(layers):
@@ -76,9 +91,9 @@ class Guide:
         return self.layers[0].gains.shape[1]
 
     @property
-    def n_outputs(self) -> int:
+    def n_weights(self) -> int:
         """The weights that it gives for each pixel."""
-        return len(self.layers[-1].weights)
+        return len(self.layers[-1].weights) - self.has_centre * self.n_channels
 
     @property
     def stride(self) -> int:
@@ -101,21 +116,20 @@ class Guide:
         """The multiplications that a pixel takes, if done one by one."""
         return sum(layer.products for layer in self.layers)
 
-    def weights(
+    def advise(
         self,
         f: Array,
         noise: Array | None = None,
         conditions: Array | None = None,
         learning: bool = False,
-    ) -> tuple[Maps, Tape | None]:
-        """Return ``λ`` for a stack; when ``learning``, a tape too.
+    ) -> Advice:
+        """Return ``λ`` and ``m`` for a stack; when ``learning``, a tape too.
 
         ``noise`` is each pixel's level, or None for 1. ``conditions`` have a row for each
         image, or are None for white noise.
         """
-        view = View(
-            f, None if noise is None else Maps.from_array((1 / noise).astype(f.dtype))
-        )
+        noise = None if noise is None else noise.astype(f.dtype)
+        view = View(f, None if noise is None else Maps.from_array(1 / noise))
         if conditions is None or not self.n_conditions:
             conditions = np.zeros((len(f), self.n_conditions))
         conditions = conditions.astype(f.dtype)
@@ -130,28 +144,36 @@ class Guide:
                 outputs = {
                     i: own for i, own in outputs.items() if last_uses.get(i) != index
                 }
-        signal = outputs[index].to_maps()
-        values = np.square(signal.values, out=None if learning else signal.values)
-        values += 1
-        weights = signal.with_values(np.reciprocal(values, out=values))
-        return weights, Tape(view, conditions, outputs, signal) if learning else None
+        weights, centre = outputs[index].to_weights(self.n_weights), None
+        if self.has_centre:
+            centre = outputs[index].features(np.s_[self.n_weights :]).copy()
+            centre *= _damping(centre) * (1 if noise is None else noise)
+        tape = Tape(view, noise, conditions, outputs) if learning else None
+        return Advice(weights, centre, tape)
 
     def pull_back(
-        self, weights: Maps, tape: Tape, by_log_weights: Maps
+        self, advice: Advice, by_log_weights: Maps, by_centre: Array | None
     ) -> dict[str, Array]:
-        """Turn a gradient by ``log λ`` into one by each array. This uses the tape up."""
-        view, conditions, outputs, signal = tape
-        signal.values[:] *= weights.values
-        signal.values[:] *= by_log_weights.values
-        signal.values[:] *= -2
-        errors: dict[int | None, Activations] = {
-            len(self.layers) - 1: Activations.from_maps(signal)
-        }
+        """Turn gradients by ``log λ`` and ``m`` into one by each array.
+
+        This uses the advice up.
+        """
+        assert advice.tape is not None
+        view, noise, conditions, outputs = advice.tape
+        output = outputs[len(self.layers) - 1]
+        advice.weights.values[:] *= by_log_weights.values  # the solver's may be finer
+        last = Activations.from_maps(advice.weights, output.shape[1])
+        last.values[:] *= -2 * output.values
+        if by_centre is not None:
+            part = np.s_[self.n_weights :]
+            slope = _damping(output.features(part)) ** 3 * (1 if noise is None else noise)
+            last.features(part)[:] = slope * by_centre
+        errors: dict[int | None, Activations] = {len(self.layers) - 1: last}
 
         def error(index: int | None) -> Activations | None:
             if index is not None and index not in errors:
                 errors[index] = Activations.new(
-                    outputs[index].shape, signal.values.dtype, np.zeros
+                    outputs[index].shape, view.f.dtype, np.zeros
                 )
             return errors.get(index)
 
@@ -163,3 +185,8 @@ class Guide:
             )
             gradients |= {f"layers.{index}.{name}": part for name, part in by_name.items()}
         return gradients
+
+
+def _damping(output: Array) -> Array:
+    """Return the factor that keeps an output within `MAX_CENTRE`."""
+    return 1 / np.sqrt(1 + np.square(output / MAX_CENTRE))

@@ -91,6 +91,11 @@ class Model:
         return self.prior.guide if isinstance(self.prior, AnalysisPrior) else None
 
     @property
+    def stride(self) -> int:
+        """The least shift within a plane that only shifts its result."""
+        return 1 if self.guide is None else self.guide.stride
+
+    @property
     def takes_descriptions(self) -> bool:
         """Whether it uses all of the noise's description, and not its levels alone."""
         return self.guide is not None and self.guide.n_conditions > 0

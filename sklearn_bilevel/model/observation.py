@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from .._typing import Array
-from ..images.holes import filled, hot_pixels
+from ..images.holes import filled
 from ..images.outliers import without_outliers
 from ..images.windows import stretched
 from ..noise.brightness import Brightness
@@ -107,7 +107,10 @@ def _outliers(tiles: Array, levels: Array) -> Array:
     sizes = np.abs(tiles)
     sizes -= np.fmin.reduce(sizes, axis=SPATIAL_AXES, keepdims=True)
     too_large = (levels > 0) & (2 * RESOLUTION * sizes >= levels)
-    return too_large | hot_pixels(np.where(too_large, np.nan, tiles))
+    tiles = np.where(too_large, np.nan, tiles)
+    if (hot := without_outliers(tiles, levels)[1]) is None:
+        return too_large
+    return too_large | (hot & np.isnan(tiles).any(axis=SPATIAL_AXES, keepdims=True))
 
 
 def _lowest_and_span(tiles: Array) -> tuple[Array, Array]:

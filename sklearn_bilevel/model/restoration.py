@@ -13,8 +13,10 @@ from sklearn.exceptions import ConvergenceWarning
 from .._checks import check_number
 from .._parallel import run_tasks
 from .._typing import Array
-from ..images.tiles import solve_in_tiles
-from ..images.windows import stackable
+from ..images.holes import blank_channels
+from ..images.tiles import Tile, assembled, solve_in_tiles
+from ..images.windows import WHOLE, Window, stackable
+from ..noise.bands import panels
 from ..noise.blind import describe_noise
 from ..noise.description import Noise
 from ..noise.units import check_same_units
@@ -53,23 +55,35 @@ class Settings:
 
 def restore(model: Model, images: Sequence[Array], settings: Settings) -> Iterator[Array]:
     """Yield the restored images in order, as stacks."""
-    return restore_described(model, images, noises_of(model, images, settings), settings)
+    noises = noises_of(model, images, settings)
+    return assembled(restored_tiles(model, images, noises, settings), images)
 
 
-def restore_described(
-    model: Model, images: Sequence[Array], noises: Sequence[Noise], settings: Settings
-) -> Iterator[Array]:
-    """Do as `restore`, given each image's noise."""
-    return _solve_all(_restore_tiles, model, images, noises, settings)
+def restored_tiles(
+    model: Model,
+    images: Sequence[Array],
+    noises: Sequence[Noise],
+    settings: Settings,
+    region: Window = WHOLE,
+) -> Iterator[Tile]:
+    """Yield the restored images piece by piece, given each one's noise."""
+    return _solve_all(_restore_tiles, model, images, noises, settings, region)
 
 
 def sparse_codes(
     model: Model, images: Sequence[Array], settings: Settings
 ) -> Iterator[Array]:
     """Yield a synthesis model's codes in order, as stacks."""
-    return _solve_all(
-        _code_tiles, model, images, noises_of(model, images, settings), settings
+    noises = noises_of(model, images, settings)
+    return assembled(
+        _solve_all(_code_tiles, model, images, noises, settings, WHOLE), images
     )
+
+
+def margin_for(model: Model, noise: Noise) -> Array:
+    """Return how far a tile's border is felt inside it, along each axis."""
+    margin = model.prior.margin(noise.levels, model.layout.spatial_ndim)
+    return margin * [model.layout.spatial_ndim == 3, 1, 1]
 
 
 def check_images(model: Model, images: Sequence[Array], settings: Settings) -> None:
@@ -107,9 +121,8 @@ def noises_of(model: Model, images: Sequence[Array], settings: Settings) -> list
         ]
     level = calibration.level if settings.noise_level is None else settings.noise_level
     noise = Noise.white(float(level) * calibration.channel_scales)
-    if not (
-        calibration.noise is None or calibration.is_pretrained or calibration.assumes_white
-    ):
+    is_fitted = not (calibration.is_pretrained or calibration.assumes_white)
+    if calibration.noise is not None and is_fitted and model.takes_descriptions:
         noise = replace(calibration.noise, levels=noise.levels)
     return [noise] * len(images)
 
@@ -134,28 +147,24 @@ def _solve_all(
     images: Sequence[Array],
     noises: Sequence[Noise],
     settings: Settings,
-) -> Iterator[Array]:
-    noises = list(map(cache(partial(_as_taken, model)), noises))
+    region: Window,
+) -> Iterator[Tile]:
+    noises = list(map(cache(partial(as_taken, model)), noises))
     solve_tile = partial(_solve_by_kind, partial(solve, model, settings.stopping))
-    stride, warned = 1 if model.guide is None else model.guide.stride, False
-
-    def margin_for(noise: Noise) -> Array:
-        return model.prior.margin(noise.levels, model.layout.spatial_ndim)
-
-    for result, converged in solve_in_tiles(
-        solve_tile, images, noises, margin_for, stride, settings.n_jobs
-    ):
-        if not (converged or warned):
+    geometry = (partial(margin_for, model), model.stride, region)
+    warned = False
+    for tile in solve_in_tiles(solve_tile, images, noises, *geometry, settings.n_jobs):
+        if not (tile.converged or warned):
             warn_unconverged("an image", settings.stopping)
             warned = True
-        yield result
+        yield tile
 
 
 def _describe_one(image: Array) -> Noise:
     return describe_noise([image])
 
 
-def _as_taken(model: Model, noise: Noise) -> Noise:
+def as_taken(model: Model, noise: Noise) -> Noise:
     """Return as much of the noise as the model's prior can use."""
     if model.takes_descriptions:
         return noise
@@ -184,6 +193,21 @@ def _solve_by_kind(
 
 
 def _restore_tiles(
+    model: Model, stopping: Stopping, tiles: Array, noise: Noise
+) -> tuple[Array, bool]:
+    parts = panels(noise, tiles.shape[2:])
+    if len(parts) == 1 or any(blank_channels(tiles[..., *own]).any() for own, _ in parts):
+        return _restore_panel(model, stopping, tiles, noise)
+    restored, converged = np.empty(tiles.shape), True
+    for window, own in parts:
+        restored[..., *window], success = _restore_panel(
+            model, stopping, tiles[..., *window], own
+        )
+        converged &= success
+    return restored, converged
+
+
+def _restore_panel(
     model: Model, stopping: Stopping, tiles: Array, noise: Noise
 ) -> tuple[Array, bool]:
     seen = model.observe(tiles, noise)

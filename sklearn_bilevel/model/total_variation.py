@@ -9,9 +9,9 @@ from .._typing import Array, Gradients
 from ..images.arrays import rms
 from ..solvers.rof import solve_rof
 from ..solvers.stopping import Solution, Stopping
-from .analysis import Solved, pull_back_analysis, solve_analysis
+from .analysis import Solved, field_gradients, solve_analysis
 from .data_term import PRECISION
-from .energy import Energy
+from .energy import Energy, Linearization
 from .observation import Observation
 from .penalties import L1
 
@@ -77,24 +77,22 @@ class TotalVariation:
     ) -> Solved:
         """Restore a stack. `pull_back` needs it solved for ``learning``."""
         weight = self._weight(seen.units.max())
+        is_plain = seen.sensor is None and seen.missing is None
+        if is_plain and not (learning or self.smoothing):
+            solution = solve_rof(seen.f, weight, stopping, (1, *self.spacing)[-3:])
+            return Solved(solution.x, solution, seen)
         least = NEARLY_EXACT if learning or not self.smoothing else 0
         terms = (self.filters, np.array([weight]), L1, max(self.smoothing, least))
         energy = Energy(*terms, metric=PRECISION.metric(seen))
-        if (
-            learning
-            or self.smoothing
-            or seen.sensor is not None
-            or seen.missing is not None
-        ):
-            return solve_analysis(energy, seen, stopping, start)
-        solution = solve_rof(seen.f, weight, stopping, (1, *self.spacing)[-3:])
-        return Solved(solution.x, solution, seen, energy)
+        return solve_analysis(energy, seen, stopping, start)
 
     def pull_back(
         self, solved: Solved, du: Array, stopping: Stopping, start: Array | None
     ) -> tuple[Gradients, Solution]:
         """Turn ``du = ∂loss/∂u`` into a gradient by each field; also return the adjoint."""
-        gradients, adjoint, _ = pull_back_analysis(solved, du, stopping, start, False)
+        hessian = Linearization(solved.energy, solved.solution.x)
+        adjoint = hessian.solve(-du, start, stopping)
+        gradients, _ = field_gradients(solved, hessian, adjoint.x, du, False)
         gradients["prior.relative_weight"] = gradients.pop("prior.weights")[0]
         return gradients, adjoint
 

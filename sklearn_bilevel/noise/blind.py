@@ -12,10 +12,11 @@ from .._typing import Array, Shape
 from ..images.arrays import rms
 from ..images.holes import filled
 from ..images.survey import survey
-from ..images.windows import has_two_values
+from ..images.windows import as_planes, has_two_values
+from .bands import QUIET, with_quiet_bands
 from .blocks import MAX_BLOCKS, SPACING, sample_blocks
 from .description import LEAST_SPREAD, Noise, joined, mixed, normalized
-from .evidence import Evidence, Scale, gather_evidence
+from .evidence import Evidence, Scale, gather_evidence, gather_ties
 from .network import judge
 from .tables import levels_of_tiny_planes
 
@@ -31,6 +32,13 @@ MAX_APART = 8  # images that are described one by one, to see whether they diffe
 
 def describe_noise(images: Sequence[Array]) -> Noise:
     """Describe the noise that images share; of a single one, also by place."""
+    noise = _describe_blocks(images)
+    if len(images) > 1 or not noise.levels.all():
+        return noise if len(images) == 1 else noise.evenly()
+    return with_quiet_bands(noise, images[0], lambda band: _describe_blocks([band]).levels)
+
+
+def _describe_blocks(images: Sequence[Array]) -> Noise:
     n_channels, plane_shape = len(images[0]), images[0].shape[2:]
     if (levels := levels_of_tiny_planes(images)) is not None:
         return Noise.white(levels)
@@ -39,10 +47,12 @@ def describe_noise(images: Sequence[Array]) -> Noise:
         noise = _describe_channels(blocks, plane_shape)
         if min(plane_shape) < SPACING or blocks[0, ..., 0, 0].size < FEW_BLOCKS:
             return Noise.white(noise.levels)
+        noise = _with_quiet_parts(noise, blocks, plane_shape)
         if 1 < n_channels <= RGB and noise.levels.all():
-            scaled = blocks[:, :, ::2] / noise.levels.reshape(-1, 1, 1, 1, 1, 1)
-            noise = _with_mixtures(noise, _describe_channels(mixed(scaled, 0), plane_shape))
-    return noise if len(images) == 1 else noise.evenly()
+            scaled = mixed(blocks[:, :, ::2] / noise.levels.reshape(-1, 1, 1, 1, 1, 1), 0)
+            mixtures = _describe_channels(scaled, plane_shape, n_channels == RGB)
+            noise = _with_mixtures(noise, mixtures)
+    return noise
 
 
 def describe_apart(images: Sequence[Array], shared: Noise) -> Noise | None:
@@ -50,16 +60,31 @@ def describe_apart(images: Sequence[Array], shared: Noise) -> Noise | None:
     large = [image for image in images if image[0].size >= LARGE_IMAGE]
     if len(large) < 2:
         return None
-    chosen = large[:: -(-len(large) // MAX_APART)]
-    own = np.array([describe_noise([image]).levels for image in chosen])
-    expected = [
-        rms(np.array([rms(shared.deviations(filled(patch))) for patch in survey([image])]))
-        for image in chosen
-    ]
-    ratios = np.array(list(map(rms, own))) / np.where(expected, expected, 1)
+    own, ratios = _levels_apart(large[:: -(-len(large) // MAX_APART)], shared)
     if ratios.max() <= (1 + 2 * NEGLIGIBLE) * ratios.min():
         return None
     return replace(shared, levels=np.array(list(map(rms, own.T))))
+
+
+def describe_by_plane(volume: Array) -> Noise:
+    """Describe noise whose level may also change along the depth, as a gain does."""
+    shared, depth = describe_noise([volume]), volume.shape[1]
+    if depth == 1:
+        return shared
+    count = min(depth, 2 * MAX_APART)
+    chosen = ((np.arange(count) + 0.5) * depth / count).astype(int)
+    ratios = _levels_apart(list(as_planes(volume)[chosen]), shared.evenly())[1]
+    return replace(shared, field=shared.field * ratios[:, None, None])
+
+
+def _levels_apart(images: Sequence[Array], shared: Noise) -> tuple[Array, Array]:
+    """Return each image's own levels, and their ratio to what it would share."""
+    own = np.array([_describe_blocks([image]).levels for image in images])
+    expected = [
+        rms(np.array([rms(shared.deviations(filled(patch))) for patch in survey([image])]))
+        for image in images
+    ]
+    return own, np.array(list(map(rms, own))) / np.where(expected, expected, 1)
 
 
 @cache
@@ -68,14 +93,17 @@ def _weights() -> dict[str, Array]:
         return {name: own.astype(np.float32) for name, own in stored.items()}
 
 
-def _describe_channels(blocks: Array, plane_shape: Shape) -> Noise:
+def _describe_channels(blocks: Array, plane_shape: Shape, is_colour: bool = False) -> Noise:
     found = [
         None if has_two_values(own) else gather_evidence(own, plane_shape) for own in blocks
     ]
     noises = [Noise.white(np.zeros(1))] * len(found)
     if noisy := {k: own for k, own in enumerate(found) if own is not None}:
         stacked = zip(*(evidence for evidence, _ in noisy.values()), strict=True)
-        judgements = zip(*judge(_weights(), Evidence(*map(np.array, stacked))), strict=True)
+        is_tied = is_colour and len(noisy) == RGB
+        ties = gather_ties(blocks, list(noisy.values())) if is_tied else None
+        judged = judge(_weights(), Evidence(*map(np.array, stacked)), ties)
+        judgements = zip(*judged, strict=True)
         for (k, own), judgement in zip(noisy.items(), judgements, strict=True):
             noises[k] = _as_noise(*own, *(np.exp(part, dtype=float) for part in judgement))
     return joined(noises)
@@ -104,6 +132,23 @@ def _as_noise(
     )
 
 
+def _with_quiet_parts(noise: Noise, blocks: Array, plane_shape: Shape) -> Noise:
+    """Judge a far quieter part alone: beside strong noise, its texture passes for more."""
+    ends = np.quantile(noise.field, (0.1, 0.9), axis=(1, 2, 3), keepdims=True)
+    is_quiet = (noise.field < np.sqrt(ends.prod(axis=0))) & (ends[0] < QUIET * ends[1])
+    if is_quiet.sum() < FEW_BLOCKS or not noise.levels.all():
+        return noise
+    quiet = np.where(is_quiet[..., None, None], blocks, np.nan)
+    alone = _describe_channels(quiet, plane_shape)
+    means = np.nan_to_num(blocks.mean(axis=(-2, -1)))
+    own, old = (
+        x.levels[:, None, None, None] * x.spreads_at(means) * x.field
+        for x in (alone, noise)
+    )
+    factors = np.where(is_quiet, own / old, 1).mean(axis=1, keepdims=True)
+    return replace(noise, field=noise.field * factors.clip(LEAST_SPREAD, 1))
+
+
 def _with_mixtures(noise: Noise, mixtures: Noise) -> Noise:
     """Add what the channels' mixtures show, unless that is independent noise."""
     if not mixtures.level:
@@ -111,7 +156,12 @@ def _with_mixtures(noise: Noise, mixtures: Noise) -> Noise:
     powers = normalized(mixtures.levels[:, None] ** 2 * mixtures.spectra)
     if np.all(noise.spectra == 1) and _is_negligible(powers**0.5):
         return noise
-    return replace(noise, mixtures=powers)
+    if np.all(noise.spectra == 1) and _is_negligible(np.array(mixtures.level)):
+        return replace(noise, mixtures=powers)
+    # Together, the channels show coarse noise that each alone takes for a scene.
+    spectra = np.broadcast_to(normalized(powers.mean(axis=0)), powers.shape)
+    levels = noise.levels * mixtures.level
+    return replace(noise, levels=levels, spectra=spectra, mixtures=powers)
 
 
 def _is_negligible(factors: Array) -> bool:

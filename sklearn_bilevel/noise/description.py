@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import lru_cache
 
 import numpy as np
 from scipy import fft
@@ -56,11 +57,7 @@ class Noise:
     @classmethod
     def white(cls, levels: Array) -> "Noise":
         """Return noise that is the same everywhere, and independent between pixels."""
-        n = len(levels)
-        curves, field = np.ones((n, N_KNOTS)), np.ones((n, 1, 1, 1))
-        return cls(
-            levels, 0 * curves, curves, field, np.ones((n, N_BANDS)), np.ones((0, N_BANDS))
-        )
+        return _white(tuple(np.asarray(levels, float).tolist()))
 
     @property
     def level(self) -> float:
@@ -124,6 +121,12 @@ class Noise:
         """Return what holds for other images too: all but the dependence on place."""
         return replace(self, field=np.ones((len(self.levels), 1, 1, 1)))
 
+    def spreads_at(self, brightness: Array) -> Array:
+        """Return each channel's curve at the brightnesses of some tiles."""
+        channels = np.moveaxis(brightness, -4, 0)
+        variances = list(map(np.interp, channels, self.knots, self.spreads**2))
+        return np.sqrt(np.stack(variances, -4))
+
     def relative_levels(self, tiles: Array) -> Array | None:
         """Return each pixel's deviation over its channel's level; None if that is 1.
 
@@ -133,11 +136,7 @@ class Noise:
             return None
         relative = np.ones(tiles.shape)
         if self.follows_brightness:
-            means = blurred(tiles, BRIGHTNESS_BLUR)
-            for c, curve in enumerate(zip(self.knots, self.spreads**2, strict=True)):
-                relative[..., c, :, :, :] = np.sqrt(
-                    np.interp(means[..., c, :, :, :], *curve)
-                )
+            relative = self.spreads_at(blurred(tiles, BRIGHTNESS_BLUR))
         relative *= stretched(self.field, tiles.shape[-3:])
         return np.maximum(relative, LEAST_SPREAD, out=relative)
 
@@ -161,6 +160,14 @@ class Noise:
         planes = mixed(white) if self.mixtures.size else white
         planes = fft.irfft2(fft.rfft2(planes, shape) * gains, shape)[..., :height, :width]
         return fft.idct(planes, axis=-4, norm="ortho") if self.mixtures.size else planes
+
+
+@lru_cache(maxsize=8)  # checking a new one takes as long as denoising a tiny image
+def _white(levels: tuple[float, ...]) -> Noise:
+    n = len(levels)
+    curves, field = np.ones((n, N_KNOTS)), np.ones((n, 1, 1, 1))
+    spectra = np.ones((n, N_BANDS))
+    return Noise(np.array(levels), 0 * curves, curves, field, spectra, spectra[:0])
 
 
 def joined(channels: Sequence[Noise]) -> Noise:

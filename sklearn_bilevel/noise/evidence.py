@@ -1,5 +1,6 @@
 """What each block shows of the noise, as numbers that do not depend on the data's units."""
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -12,6 +13,7 @@ from .brightness import BRIGHTNESS_BLUR, N_KNOTS, place_knots
 # Of the blocks' fine detail. The first is the unit of all that follows.
 QUIET_QUANTILE, BUSY_QUANTILE = 0.25, 0.95
 LOG_LIMIT = 12  # a ratio of powers beyond e to this is mostly float32's rounding
+N_TIES = 11  # the features of `gather_ties`
 CORE = slice(SIDE // 4 - 1, SIDE - SIDE // 4 + 1)  # the middle of a block, and its rim
 # Local brightness is read at these places along each axis of a block.
 _OFFSETS = (
@@ -99,6 +101,31 @@ def gather_evidence(
         heights,
     )
     return evidence, Scale(float(unit), knots)
+
+
+def gather_ties(blocks: Array, found: Sequence[tuple[Evidence, Scale]]) -> Array:
+    """Return features that relate brightness and two colour differences to each other.
+
+    A scene's colour changes where its brightness does, and its noise's does not.
+    """
+    lattice = blocks.shape[1:-2]
+    units = np.array([2 * np.log(scale.unit / found[0][1].unit) for _, scale in found])
+    units = units.reshape(-1, 1, 1, 1).clip(-LOG_LIMIT, LOG_LIMIT)
+    details = np.array([evidence.log_details for evidence, _ in found]) + units
+    features = [units / 3, (details - details[0]) / 3, *np.eye(3).reshape(3, 3, 1, 1, 1)]
+    cells = np.nan_to_num(blocks - blocks[..., :1, :1]) / found[0][1].unit
+    for _ in range(2):
+        rows = cells[..., ::2, :] + cells[..., 1::2, :]
+        cells = rows[..., ::2] + rows[..., 1::2]
+        steps = [np.diff(cells, axis=axis).reshape(3, *lattice, -1) for axis in (-2, -1)]
+        both = np.concatenate(steps, axis=-1)
+        products = np.einsum("a...k,b...k->ab...", both, both)
+        squares = np.einsum("aa...->a...", products) + np.exp(-LOG_LIMIT)
+        features += [
+            products[a, b] ** 2 / squares[a] / squares[b]
+            for a, b in ((0, 1), (0, 2), (1, 2))
+        ]
+    return np.stack(np.broadcast_arrays(*features), axis=-1, dtype=np.float32)
 
 
 def _shapes(blocks: Array) -> tuple[Array, Array]:

@@ -78,7 +78,7 @@ def estimate_noise(image: Any, channel_axis: int | None = None) -> NoiseDescript
     (20, (512, 512))
     """
     image = as_real_array(image, "image")
-    planes = as_planes(image, channel_axis)
+    planes = as_volume(image, channel_axis)
     noise = describe_noise([planes])
     maps = np.empty(image.shape, result_dtype(image)), np.empty(image.shape, bool)
     levels, outliers = np.empty(planes.shape, maps[0].dtype), np.empty(planes.shape, bool)
@@ -107,7 +107,7 @@ def estimate_noise_level(image: Any, channel_axis: int | None = None) -> float:
     float
         The RMS of the noise over the image, in the image's own units.
     """
-    return describe_noise([as_planes(as_real_array(image, "image"), channel_axis)]).level
+    return describe_noise([as_volume(as_real_array(image, "image"), channel_axis)]).level
 
 
 def find_outliers(image: Array, noise: Noise) -> Array:
@@ -136,7 +136,7 @@ def _channels_first(image: Array, channel_axis: int | None) -> Array:
     return image[None] if channel_axis is None else np.moveaxis(image, channel_axis, 0)
 
 
-def as_planes(image: Array, channel_axis: int | None) -> Array:
+def as_volume(image: Array, channel_axis: int | None) -> Array:
     """Return an array of any dimension as ``(channels, planes, height, width)``."""
     image = _channels_first(image, channel_axis)
     return image.reshape(len(image), -1, *(1, 1, *image.shape[1:])[-2:])

@@ -2,7 +2,8 @@
 
 A block alone cannot tell noise from texture. In each round it therefore hears of its
 neighbours, of the blocks that are as bright, and of the whole image. The network chooses
-which blocks those summaries trust.
+which blocks those summaries trust. In colour, brightness and the two colour differences
+also hear of each other.
 """
 
 from collections.abc import Mapping
@@ -12,7 +13,7 @@ import numpy as np
 
 from .._typing import Array
 from .brightness import N_KNOTS
-from .evidence import Evidence
+from .evidence import N_TIES, Evidence
 from .spectrum import N_BANDS, shares
 
 N_ROUNDS, N_HEADS = 3, 4
@@ -30,8 +31,13 @@ class Judgement(NamedTuple):
     spectra: Any  # a factor for each band
 
 
-def judge(weights: Mapping[str, Any], evidence: Evidence, xp: Any = np) -> Judgement:
-    """Run the network. ``xp`` is NumPy, or its like that also differentiates."""
+def judge(
+    weights: Mapping[str, Any], evidence: Evidence, ties: Array | None, xp: Any = np
+) -> Judgement:
+    """Run the network. ``xp`` is NumPy, or its like that also differentiates.
+
+    With ``ties``, each three channels are the mixtures of one colour image.
+    """
     n, *lattice = evidence.is_measured.shape
     measured = evidence.is_measured.reshape(n, -1, 1).astype(np.float32)
     hats = evidence.hats.reshape(n, -1, N_KNOTS)
@@ -58,10 +64,20 @@ def judge(weights: Mapping[str, Any], evidence: Evidence, xp: Any = np) -> Judge
     def joined(*parts: Any) -> Any:
         return xp.concatenate([xp.reshape(part, (n, -1)) for part in parts], axis=1)
 
+    def from_others(name: str, x: Any) -> Any:
+        """Tell each mixture of all three, in the same place."""
+        places = x.shape[1] if x.ndim == 3 else 1
+        three = xp.swapaxes(xp.reshape(x, (n // 3, 3, places, -1)), 1, 2)
+        told = linear(name, xp.reshape(three, (n // 3, places, -1)))
+        told = xp.swapaxes(xp.reshape(told, (n // 3, places, 3, -1)), 1, 2)
+        return xp.reshape(told, (*x.shape[:-1], -1))
+
     features = evidence.features.reshape(n, hats.shape[1], -1)
     blocks = linear("direct", features) + linear(
         "second", rectified(linear("first", features))
     )
+    if ties is not None:
+        blocks = blocks + linear("ties", ties.reshape(n, -1, N_TIES))
     size = np.log(np.minimum(counts, MANY_BLOCKS)) / 3
     whole = linear(
         "start", joined(size, log_heights / 3, np.sqrt(hats.sum(axis=1) / counts))
@@ -73,11 +89,16 @@ def judge(weights: Mapping[str, Any], evidence: Evidence, xp: Any = np) -> Judge
         trust = xp.sum(by_knot, axis=2, keepdims=True) + RARE
         at_knots = xp.matmul(by_knot, values) / trust
         summary = joined(whole, xp.matmul(heads, values), at_knots, xp.sqrt(trust))
-        whole = whole + linear(f"{k}.update", rectified(linear(f"{k}.summary", summary)))
+        summary = linear(f"{k}.summary", summary)
+        if ties is not None:
+            summary = summary + from_others(f"{k}.wholes", linear(f"{k}.tell", whole))
+        whole = whole + linear(f"{k}.update", rectified(summary))
         heard = xp.concatenate(
             [blocks, *near.means(values, xp), xp.matmul(hats, at_knots)], axis=2
         )
         mixed = linear(f"{k}.heard", heard) + linear(f"{k}.whole", whole)[:, None]
+        if ties is not None:
+            mixed = mixed + from_others(f"{k}.across", values)
         blocks = blocks + linear(f"{k}.blocks", rectified(mixed))
 
     # Two means of the blocks' own estimates: of the variance, and of its rise with
@@ -108,6 +129,7 @@ def layer_shapes(
         "direct": (n_features, width),
         "first": (n_features, 2 * width),
         "second": (2 * width, width),
+        "ties": (N_TIES, width),
         "start": (1 + 2 * N_KNOTS, whole),
         "estimates": (width, 2),
         "trusted": (width, 2),
@@ -128,6 +150,9 @@ def layer_shapes(
             f"{k}.heard": (width + 3 * n_values, width),
             f"{k}.whole": (whole, width),
             f"{k}.blocks": (width, width),
+            f"{k}.tell": (whole, n_values),
+            f"{k}.wholes": (3 * n_values, 3 * whole),
+            f"{k}.across": (3 * n_values, 3 * width),
         }
     return shapes
 

@@ -7,14 +7,20 @@ import numpy as np
 from .._typing import Array
 from ..images.holes import filled
 from ..images.outliers import without_outliers
-from ..images.windows import blurred, pixels_of
-from .description import Noise
+from ..images.survey import survey
+from ..images.windows import blurred, pixels_of, read, stacked
+from .blind import describe_noise
+from .description import Noise, joined
 
 # Between blurs of these widths, a scene stands out most from its noise and its lighting.
 DETAILS = (1.0, 4.0)
 # Channels are denoised together unless one plainly has a scene of its own: that is, unless
 # some show so large a share of signal, and one is correlated with none by so much.
 PLAIN_SIGNAL, RELATED = 0.3, 0.3
+RELATION_VALUES = 2**16  # of an image are enough to tell
+# Planes that were interpolated or repeated share their noise. Beyond this correlation, too
+# much of it would pass for a scene.
+SHARED_NOISE = 0.35
 
 
 def band(image: Array, widths: tuple[float, float | None] = DETAILS) -> Array:
@@ -57,3 +63,17 @@ def are_related(patches: Sequence[Array], noise: Noise) -> bool:
     correlations = np.abs(whole) / np.outer(sizes, sizes)
     np.fill_diagonal(correlations, 0)
     return bool(correlations.max(axis=1).min() > RELATED)
+
+
+def neighbours_help(pairs: Sequence[Array]) -> bool:
+    """Tell whether volumes of one channel and two planes show one scene with new noise."""
+    if not pairs:
+        return False
+    both = read(stacked(pairs))[:, 0]
+    own, changed = (
+        describe_noise([x[None]]).evenly()
+        for x in (both[:, 0], np.diff(both / 2, axis=1)[:, 0])
+    )
+    if not changed.level >= own.level * np.sqrt((1 - SHARED_NOISE) / 2) > 0:
+        return False
+    return are_related(survey(list(both[:, :, None]), RELATION_VALUES), joined([own, own]))

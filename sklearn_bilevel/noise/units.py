@@ -5,6 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from .._typing import Array
+from ..images.arrays import row_quantiles
 from ..images.windows import read, stackable, stacked
 
 MIN_PIXELS = 1024  # in fewer, an image's contrast and noise are too uncertain to judge by
@@ -63,13 +64,9 @@ def _contrast_and_roughness(stack: Array) -> Array:
         for own in (rows[..., :-1:step], rows[..., 1::step])
     )
     with np.errstate(over="ignore", invalid="ignore"):
-        changes = np.abs([left - _quantile(left, 0.5)[..., None], left - right])
+        changes = np.abs([left - row_quantiles(left, 0.5)[..., None], left - right])
     changes[changes == 0] = np.nan  # padding and black backgrounds tell nothing
     spreads, steps = changes.reshape(2, len(stack), -1)
-    return np.transpose([_quantile(spreads, CONTRAST_QUANTILE), _quantile(steps, 0.5)])
-
-
-def _quantile(rows: Array, share: float) -> Array:
-    """Return that of each row's measured values, or NaN."""
-    ranks = (share * np.count_nonzero(~np.isnan(rows), axis=-1, keepdims=True)).astype(int)
-    return np.take_along_axis(np.sort(rows), ranks, -1)[..., 0]
+    return np.transpose(
+        [row_quantiles(spreads, CONTRAST_QUANTILE), row_quantiles(steps, 0.5)]
+    )

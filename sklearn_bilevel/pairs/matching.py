@@ -6,12 +6,12 @@ import numpy as np
 
 from .._typing import Array
 from ..images.arrays import ROUNDING, rms
-from ..images.windows import Window, cover, read, stacked
+from ..images.windows import WHOLE, Window, cover, read, stacked
 from ..noise.paired import target_share
 from .mismatch import cause_of_mismatch
 from .registration import cleaned, details, find_shift
 from .scale import fit_line, scaled_columns, surroundings
-from .targets import WHOLE, Alignment, Targets, shifted
+from .targets import Alignment, Targets, shifted
 
 MIN_PIXELS = 1024  # smaller images cannot be judged alone, and are taken together
 MAX_POOLED = 1000  # of those

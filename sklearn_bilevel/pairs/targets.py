@@ -8,9 +8,7 @@ import numpy as np
 
 from .._typing import Array
 from ..images.survey import survey_places, without_fill_values
-from ..images.windows import Window, read, stacked, value_range
-
-WHOLE = (slice(None),) * 3
+from ..images.windows import WHOLE, Window, read, stacked, value_range
 
 
 class Alignment(NamedTuple):

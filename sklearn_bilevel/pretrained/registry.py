@@ -9,7 +9,7 @@ import numpy as np
 from ..model.model import Calibration
 from ..storage.files import Saved, read_file
 
-ANALYSIS_MODELS = ("gray", "gray-fast", "color", "paper-analysis")
+ANALYSIS_MODELS = ("gray", "gray-fast", "color", "volume", "paper-analysis")
 SYNTHESIS_MODELS = ("paper-synthesis",)
 
 

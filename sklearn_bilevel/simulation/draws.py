@@ -23,6 +23,11 @@ def choose(rng: Generator, odds: Mapping[T, float]) -> T:
     return list(odds)[np.searchsorted(ends, rng.random() * ends[-1])]
 
 
+def spanning(image: Array) -> Array:
+    """Stretch an image's values from 0 to 1."""
+    return (image - image.min()) / (np.ptp(image) or 1)
+
+
 def blur(image: Array, width: float) -> Array:
     """Blur the last two axes."""
     return ndimage.gaussian_filter(image, width, axes=(-2, -1))

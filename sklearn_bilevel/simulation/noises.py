@@ -115,12 +115,14 @@ def camera(rng: Generator, scene: Array, level: float) -> Shot:
         grey = np.tensordot(LUMA, pair, (0, 1))[:, None]
         pair = blur(pair - grey, log_uniform(rng, 0.5, 3)) + grey
         pair += rng.uniform(-1, 0.7) * (grey - blur(grey, rng.uniform(0.6, 1.2)))
+    if rng.random() < 0.5:
+        pair[0] = pair[1] + _blotches(rng, pair[0] - pair[1])
     if len(scene) == 1:
         pair = np.tensordot(LUMA, pair, (0, 1))[:, None]
     noisy = (
         _rounded(pair[0])
         if rng.random() < 0.6
-        else _compressed(pair[0], rng.integers(80, 99))
+        else _compressed(pair[0], rng.integers(80, 101))
     )
     return _unbiased(noisy, pair[1])
 
@@ -201,6 +203,18 @@ def _compressed(image: Array, quality: np.integer) -> Array:
         file, "jpeg", quality=int(quality)
     )
     return np.moveaxis(np.atleast_3d(np.asarray(Image.open(file))), 2, 0) / STEPS
+
+
+def _blotches(rng: Generator, noise: Array) -> Array:
+    """Return what a camera's adaptive denoising leaves: coarse noise, most so in colour."""
+    squares, grey = squared_frequencies(rng, noise.shape[1:]), np.tensordot(LUMA, noise, 1)
+    result = np.zeros(noise.shape)
+    for part, widths in ((grey, (0.3, 2.5)), (noise - grey, (1, 8))):
+        gains = (1 + squares * log_uniform(rng, *widths) ** 2) ** -rng.uniform(0.4, 1.5)
+        gains = np.hypot(gains, log_uniform(rng, 0.01, 0.25))
+        size = np.sqrt(np.mean(gains**2)) * log_uniform(rng, 0.7, 1.5)
+        result += size * filtered(part, gains)
+    return result * (noise.std() / (result.std() or 1)) ** rng.uniform(0, 0.7)
 
 
 def _demosaiced(raws: Array, pattern: Array, sharpness: float) -> Array:

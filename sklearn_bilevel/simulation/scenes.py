@@ -8,7 +8,15 @@ from PIL import Image
 from scipy import ndimage
 
 from .._typing import Array, Shape
-from .draws import blur, choose, clouds, filtered, log_uniform, squared_frequencies
+from .draws import (
+    blur,
+    choose,
+    clouds,
+    filtered,
+    log_uniform,
+    spanning,
+    squared_frequencies,
+)
 
 Photographs = Sequence[Array]  # of 0 to 255: (height, width), or with RGB last
 LUMA = np.array([0.299, 0.587, 0.114])
@@ -44,7 +52,7 @@ def resized(image: Array, size: Sequence[int], method: Image.Resampling) -> Arra
 
 def fluorescence(rng: Generator, shape: Shape, photographs: Photographs) -> Array:
     """Return blurred, bright structures on a dark ground."""
-    picture = _spanning(photograph(rng, (1, *shape[1:]), photographs)[0])
+    picture = spanning(photograph(rng, (1, *shape[1:]), photographs)[0])
     picture = 1 - picture if rng.random() < 0.5 else picture
     if rng.random() < 0.4:
         picture = np.maximum(picture - blur(picture, rng.uniform(2, 8)), 0) ** 0.5
@@ -98,23 +106,23 @@ def texture(rng: Generator, shape: Shape, photographs: Photographs) -> Array:
         grain = filtered(
             rng.standard_normal(size), np.exp(-squares * rng.uniform(0.5, 1.5) ** 2 / 2)
         )
-        return _spanning(
+        return spanning(
             grain * np.exp(rng.uniform(0.4, 1) * clouds(rng, size, log_uniform(rng, 3, 14)))
         )
     if kind == 0:
-        return _spanning(rough if rng.random() < 0.5 else np.abs(rough))
+        return spanning(rough if rng.random() < 0.5 else np.abs(rough))
     if kind == 1:
         seeds = rng.random(size) < log_uniform(rng, 0.003, 0.08)
         distances, nearest = ndimage.distance_transform_edt(~seeds, return_indices=True)
         grains = rng.random(size)[tuple(nearest % np.array(size)[:, None, None])]
         grains += rng.uniform(0, 0.2) * (rough - distances / (distances.mean() + 1))
-        return _spanning(blur(grains, rng.uniform(0.3, 0.9)))
+        return spanning(blur(grains, rng.uniform(0.3, 0.9)))
     places = np.indices(size) + rng.uniform(0, 3) * clouds(rng, size, 12)
     waves = [
         np.tensordot(rng.normal(0, log_uniform(rng, 0.2, 1.5), 2), places, 1) for _ in "ab"
     ]
     weave = np.tanh(log_uniform(rng, 0.5, 5) * np.sin(waves))
-    return _spanning(
+    return spanning(
         weave[0] + max(rng.uniform(-0.5, 1), 0) * weave[1] + rng.uniform(0, 0.4) * rough
     )
 
@@ -148,7 +156,7 @@ def text(rng: Generator, shape: Shape, photographs: Photographs) -> Array:
 
 def wide_range(rng: Generator, shape: Shape, photographs: Photographs) -> Array:
     """Return a picture whose brightness spans from two to six decades."""
-    picture = _spanning(
+    picture = spanning(
         blur(photograph(rng, (1, *shape[1:]), photographs)[0], rng.uniform(0.3, 2))
     )
     return 10 ** (rng.uniform(2, 6) * (picture - 1))
@@ -160,7 +168,7 @@ def shading(rng: Generator, shape: Shape, photographs: Photographs) -> Array:
     image = np.tensordot(rng.normal(size=2), np.indices(size) / max(size), 1)
     if rng.random() < 0.5:
         image += clouds(rng, size, max(size) / rng.uniform(3, 8))
-    image = _spanning(image) ** log_uniform(rng, 0.7, 3)
+    image = spanning(image) ** log_uniform(rng, 0.7, 3)
     return np.round(image * rng.integers(1, 8)) if rng.random() < 0.3 else image
 
 
@@ -201,10 +209,6 @@ def make_scene(rng: Generator, kind: str, shape: Shape, photographs: Photographs
     dyes /= dyes.max(axis=(1, 2), keepdims=True) + np.finfo(float).tiny
     colours = rng.random((shape[0], n_dyes)) ** rng.choice([0.3, 1, 4])
     return np.tensordot(colours / colours.sum(axis=1).max(), dyes, 1)
-
-
-def _spanning(image: Array) -> Array:
-    return (image - image.min()) / (np.ptp(image) or 1)
 
 
 def _on_haze(rng: Generator, image: Array) -> Array:

@@ -1,4 +1,4 @@
-"""The two operations on flat vectors that the solvers are made of."""
+"""The operations on flat vectors that the solvers are made of."""
 
 from .._typing import Array
 from ..kernels.compilation import kernel
@@ -25,3 +25,11 @@ def combine(y: Array, keep: float, x: Array, add: float) -> None:
     keep, add = y.dtype.type(keep), y.dtype.type(add)
     for p in range(len(y)):
         y[p] = keep * y[p] + add * x[p]
+
+
+@kernel
+def assign(y: Array, x: Array, factor: float) -> None:
+    """Set ``y = factor x``, whatever ``y`` held."""
+    factor = y.dtype.type(factor)
+    for p in range(len(y)):
+        y[p] = factor * x[p]

@@ -10,7 +10,7 @@ import numpy as np
 
 from .._typing import Array
 from ..kernels.compilation import subroutine
-from .algebra import combine, dot
+from .algebra import assign, combine, dot
 from .preconditioner import Preconditioner, from_image, to_image
 from .stopping import Solution, Stopping
 
@@ -44,9 +44,9 @@ def iterate(
     """
     direction, product, residual, spare = work
     v, n_iter = solution.x[k], 0
-    combine(residual, 0.0, b, 1.0)
+    assign(residual, b, 1.0)
     if dot(v, v) > 0:
-        combine(direction, 0.0, v, 1.0)
+        assign(direction, v, 1.0)
         yield
         combine(residual, 1.0, product, -1.0)
 

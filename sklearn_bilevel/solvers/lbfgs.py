@@ -10,8 +10,8 @@ from typing import NamedTuple
 import numpy as np
 
 from .._typing import Array
-from ..kernels.compilation import kernel, subroutine
-from .algebra import combine, dot
+from ..kernels.compilation import subroutine
+from .algebra import assign, combine, dot
 from .preconditioner import Preconditioner, from_image, to_image
 from .stopping import Solution, Stopping
 
@@ -43,8 +43,8 @@ class Workspace(NamedTuple):
 
 def make_workspace(size: int, dtype: np.dtype) -> Workspace:
     """Return the buffers for images of this size."""
-    history = History(*np.zeros((2, MEMORY, size), dtype), *np.zeros((2, MEMORY)))
-    return Workspace(history, *np.zeros((5, size), dtype))
+    history = History(*np.empty((2, MEMORY, size), dtype), *np.zeros((2, MEMORY)))
+    return Workspace(history, *np.empty((5, size), dtype))
 
 
 @subroutine
@@ -70,7 +70,7 @@ def iterate(
     square = dot(slope, slope) / len(x)
     scale = FIRST_MOVE / max(np.sqrt(square), FIRST_MOVE)
     while square > stopping.tol**2 and n_iter < stopping.max_iter:
-        combine(direction, 0.0, gradient, -1.0)
+        assign(direction, gradient, -1.0)
         _apply_inverse_hessian(direction, history, newest, scale)
         to_image(preconditioner, k, direction, move)
 
@@ -83,12 +83,15 @@ def iterate(
             if ascent <= MAX_OVERSHOOT * descent:
                 break
             length *= max(MIN_SHRINK, descent / (descent + ascent))  # the secant's zero
+        square = dot(slope, slope) / len(x)
+        if square <= stopping.tol**2:
+            break
         from_image(preconditioner, k, slope, next_gradient)
 
         newest = (newest + 1) % MEMORY
         change = history.changes[newest]
-        combine(history.steps[newest], 0.0, direction, taken)
-        combine(change, 0.0, next_gradient, 1.0)
+        assign(history.steps[newest], direction, taken)
+        assign(change, next_gradient, 1.0)
         combine(change, 1.0, gradient, -1.0)
         curvature, change_square = taken * (descent + ascent), dot(change, change)
         if curvature > 0 and change_square > 0:
@@ -98,11 +101,10 @@ def iterate(
             history.rho.fill(0)
             scale *= 2
         gradient, next_gradient = next_gradient, gradient
-        square = dot(slope, slope) / len(x)
     solution.n_iter[k], solution.converged[k] = n_iter, square <= stopping.tol**2
 
 
-@kernel
+@subroutine
 def _apply_inverse_hessian(
     vector: Array, history: History, newest: int, scale: float
 ) -> None:

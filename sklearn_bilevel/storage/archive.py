@@ -39,8 +39,6 @@ def write_archive(path: PathLike, header: dict[str, Any], arrays: dict[str, Any]
     """Write an archive; the path holds the old file or the whole new one."""
     with replacing(path) as draft, draft.open("wb") as file:
         np.savez_compressed(file, header=json.dumps(header), **arrays)
-        file.flush()
-        os.fsync(file.fileno())
 
 
 @contextmanager
@@ -50,6 +48,8 @@ def replacing(path: PathLike) -> Iterator[Path]:
     with tempfile.TemporaryDirectory(dir=path.parent) as folder:
         draft = Path(folder, path.name)
         yield draft
+        with draft.open("r+b") as file:
+            os.fsync(file.fileno())
         if path.exists():
             if sys.platform != "win32":
                 for owner in ((-1, path.stat().st_gid), (path.stat().st_uid, -1)):

@@ -26,7 +26,7 @@ PARTS: dict[type, tuple[str, tuple[str, ...]]] = {
         "tv",
         ("relative_weight", "fixed_weight", "smoothing", "spacing", "n_channels"),
     ),
-    Guide: ("guide", ("horizon",)),
+    Guide: ("guide", ("horizon", "has_centre")),
     Layer: (
         "layer",
         (
@@ -113,8 +113,8 @@ def from_fields(fields: Fields, class_name: str) -> Model:
             layers.append(
                 Layer(*(unused.pop(f"layer.{k}.{name}") for name in PARTS[Layer][1]))
             )
-        guide = Guide(tuple(layers), unused.pop("guide.horizon")) if layers else None
-        prior = build(AnalysisPrior, guide)
+        form = [unused.pop(f"guide.{name}") for name in PARTS[Guide][1] if layers]
+        prior = build(AnalysisPrior, Guide(tuple(layers), *form) if layers else None)
     else:
         prior = build(PRIORS[class_name])
     calibration = build(Calibration, optional(Noise))

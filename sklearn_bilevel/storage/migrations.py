@@ -125,7 +125,15 @@ def _guide_of_version_2(
     return fields
 
 
+def _from_version_3(sections: Sections) -> Sections:
+    """No guide of version 3 had a centre."""
+    if "guide.horizon" not in sections["model"]:
+        return sections
+    return sections | {"model": sections["model"] | {"guide.has_centre": False}}
+
+
 MIGRATIONS: dict[int, Callable[[Sections], Sections]] = {
     1: _from_version_1,
     2: _from_version_2,
+    3: _from_version_3,
 }

@@ -30,7 +30,7 @@ first = layer("filters", None, filters[:, None, None])
 guide = Guide((first, layer("convolution", 0, mixing[:, :, None])))
 hidden = np.array([ndimage.correlate(image, own) for own in filters])
 signal = np.array([ndimage.correlate(hidden, own, mode="constant")[5] for own in mixing])
-found = guide.weights(image[None, None, None])[0].to_array()[0, :, 0]
+found = guide.advise(image[None, None, None]).weights.to_array()[0, :, 0]
 assert np.allclose(found, 1 / (1 + signal**2), atol=1e-3)
 """
 # Tells numba that the host has AVX-512, as a cache's other user might.
@@ -61,7 +61,7 @@ if len(dtypes) == 1:
     IndexDataCacheFile._open_for_write = open_together
 for dtype in dtypes:
     assert dot(np.ones(9, dtype), np.ones(9, dtype)) == 9
-print(sum(dot.stats.cache_hits.values()))
+print(sum(dot.compiled.stats.cache_hits.values()))
 """
 
 

@@ -44,7 +44,7 @@ def make_prior(kind, shape, n_scales, rng):
         builder.down(fine, 3)
         builder.convolution()
         builder.up(fine)
-        guide = builder.output(len(weights))
+        guide = builder.output(len(weights), has_centre=kind == "guided")
         return AnalysisPrior(filters, weights, LOG, 0.1, n_scales, guide)
     if kind == "synthesis":
         return SynthesisPrior(2 * filters * filters[0, 0].size, 1.2, 0.5, n_scales)

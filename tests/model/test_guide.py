@@ -27,7 +27,7 @@ def random_guide(depth, rng):
         layer("up", 0, 4, (9, 5, 1, 2, 2), skip=1),
         layer("convolution", 0, 5, (4, 9, 1, 1, 1), rectified=False),
     ]
-    return Guide(layers)
+    return Guide(layers, has_centre=True)
 
 
 def correlated(kernels, inputs, mode):
@@ -39,7 +39,7 @@ def correlated(kernels, inputs, mode):
     return np.array(list(map(one, kernels)))
 
 
-def reference_weights(guide, image, noise, conditions):
+def reference_advice(guide, image, noise, conditions):
     outputs = []
     for layer in guide.layers:
         w = layer.weights
@@ -63,23 +63,24 @@ def reference_weights(guide, image, noise, conditions):
         y = y + (0 if layer.skip is None else outputs[layer.skip])
         y = ((y.T + layer.biases @ [1, *conditions]) * np.exp(layer.gains @ conditions)).T
         outputs.append(y.clip(0) if layer.rectified else y)
-    return 1 / (1 + outputs[-1] ** 2)
+    s, m = np.split(outputs[-1], 2)
+    return np.vstack([1 / (1 + s**2), 2 * noise * m / np.hypot(2, m)])
 
 
 @pytest.mark.parametrize("dtype", [np.float32, np.float64])
 @pytest.mark.parametrize(
     "shape", [(1, 1, 1), (1, 3, 3), (1, 7, 16), (1, 21, 41), (4, 5, 6)]
 )
-def test_weights_match_scipy(shape, dtype, rng):
+def test_weights_and_centre_match_scipy(shape, dtype, rng):
     guide = random_guide(1 if shape[0] == 1 else 3, rng)
     images, noise = rng.normal(size=(2, 2, *shape)), rng.uniform(0.5, 2, (2, 1, *shape))
     conditions = rng.normal(size=(2, 2))
     expected = [
-        reference_weights(guide, *own)
-        for own in zip(images, noise, conditions, strict=True)
+        reference_advice(guide, *own) for own in zip(images, noise, conditions, strict=True)
     ]
-    found = guide.weights(images.astype(dtype), noise, conditions)[0].to_array()
-    assert_allclose(found, expected, atol=1000 * np.finfo(dtype).eps)
+    weights, centre, _ = guide.advise(images.astype(dtype), noise, conditions)
+    found, tol = np.hstack([weights.to_array(), centre]), 1000 * np.finfo(dtype).eps
+    assert_allclose(found, expected, atol=tol, rtol=tol)
 
 
 def test_no_pixel_beyond_the_reach_changes_a_weight(rng):
@@ -87,7 +88,7 @@ def test_no_pixel_beyond_the_reach_changes_a_weight(rng):
     for column in (20, 21):
         images = np.tile(rng.normal(size=(2, 1, 8, 42)), (2, 1, 1, 1, 1))
         images[1, ..., column] += 10
-        before, after = guide.weights(images)[0].to_array()
+        before, after = guide.advise(images).weights.to_array()
         changed = np.abs(after - before).max(axis=(0, 1, 2)) > 1e-9
         distances.append(np.abs(np.flatnonzero(changed) - column).max())
     assert guide.reach[2] - 2 <= max(distances) <= guide.reach[2]

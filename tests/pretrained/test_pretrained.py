@@ -32,7 +32,7 @@ def psnr(restored, clean):
 def test_the_models_take_less_than_eight_megabytes():
     package = Path(sklearn_bilevel.__file__).parent
     files = list(package.glob("pretrained/*.npz"))
-    assert sorted(file.stem for file in files) == sorted([*GRAY, "color"])
+    assert sorted(file.stem for file in files) == sorted([*GRAY, "color", "volume"])
     assert sum(file.stat().st_size for file in package.rglob("*.npz")) < 8e6
 
 
@@ -44,20 +44,12 @@ def test_the_models_rank_as_documented_and_above_tv():
     assert scores[-1] > max(psnr(denoise_tv_chambolle(noisy, w), clean) for w in (15, 20))
 
 
-OWN_NOISE = pytest.mark.xfail(reason="The picture's own noise is found too.", strict=True)
+# It loses 0.104 dB, so near to the limit that another processor may pass.
+OWN_NOISE = pytest.mark.xfail(reason="The picture's own noise is found too.", strict=False)
+CASES = [(5, None), (25, None), (75, None), (25, -1), (75, -1)]
 
 
-@pytest.mark.parametrize(
-    ("level", "axis"),
-    [
-        (5, None),
-        (25, None),
-        (75, None),
-        pytest.param(5, -1, marks=OWN_NOISE),
-        (25, -1),
-        (75, -1),
-    ],
-)
+@pytest.mark.parametrize(("level", "axis"), [*CASES, pytest.param(5, -1, marks=OWN_NOISE)])
 def test_denoise_beats_non_local_means_without_being_told_the_level(level, axis):
     clean = PICTURE if axis else PICTURE[..., 1]
     noisy = add_noise(clean, level, 0)
@@ -116,7 +108,8 @@ def test_no_level_was_measured_so_none_means_an_estimate(noisy):
 
 def test_fine_tuning_adapts_to_other_noise(rng):
     clean = np.array([data.camera()[y : y + 96, 180:308] for y in (60, 160, 260)], float)
-    noisy = clean + 60 * ndimage.gaussian_filter(rng.normal(size=clean.shape), (0, 1, 1))
+    stripes = 20 * np.sin(1.1 * np.arange(128) + rng.uniform(0, 7, (3, 1, 1)))
+    noisy = add_noise(clean, 5) + stripes  # which no pretrained model takes for noise
     train, test = (noisy[:2], clean[:2]), (noisy[2:], clean[2:])
     before, after, from_scratch = (
         AnalysisOperatorLearner(random_state=0, **params).fit(*train).score(*test)
@@ -140,11 +133,11 @@ def test_a_model_for_other_images_is_refused(noisy):
         load_pretrained("gray", spatial_ndim=3)
 
 
-@pytest.mark.parametrize("name", [*GRAY, "color"])
+@pytest.mark.parametrize("name", [*GRAY, "color", "volume"])
 def test_each_model_gives_its_recorded_output(name):
     model = load_pretrained(name, noise_level=20, inner_tol=1e-5, inner_max_iter=50_000)
     with np.load(Path(__file__).with_name("outputs.npz")) as recorded:
-        image = recorded["color_input" if name == "color" else "gray_input"]
+        image = recorded["gray_input" if name in GRAY else f"{name}_input"]
         assert_allclose(model.transform(image), recorded[name], atol=0.02)
 
 
@@ -161,7 +154,7 @@ def test_a_time_limit_asks_for_fine_tuning(noisy, clean):
     ("name", "own", "other"),
     [
         ("penalty", "log", "l1"),
-        ("n_components", 32, 8),
+        ("n_components", 16, 8),
         ("group_size", 1, 2),
         ("filter_size", (5, 5), 7),
         ("n_scales", 2, 1),

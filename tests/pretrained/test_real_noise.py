@@ -84,7 +84,6 @@ def test_photon_noise_is_removed_evenly_along_a_ramp(rng):
 
 
 PARTS = {"quarter": (np.s_[:64, :64], 5, np.s_[64:]), "strip": (np.s_[:10], 1, np.s_[10:])}
-NARROW = pytest.mark.xfail(reason="The level map is too coarse for 10 pixels.", strict=True)
 
 
 def unevenly_noisy(name, rng):
@@ -100,7 +99,7 @@ def test_a_noisy_part_is_denoised_as_it_would_be_alone(name, rng):
     assert gain(noisy, C, part=loud) > gain(noisy[loud], C[loud]) - 0.3
 
 
-@pytest.mark.parametrize("name", ["quarter", pytest.param("strip", marks=NARROW)])
+@pytest.mark.parametrize("name", PARTS)
 def test_a_quiet_part_is_denoised_as_it_would_be_alone(name, rng):
     noisy, quiet = unevenly_noisy(name, rng), PARTS[name][0]
     assert gain(noisy, C, part=quiet) > gain(noisy[quiet], C[quiet]) - 1

@@ -13,6 +13,7 @@ from sklearn_bilevel.noise.residuals import describe_residuals
 from sklearn_bilevel.simulation.noises import NOISES
 from sklearn_bilevel.simulation.samples import described, draw_shot
 from sklearn_bilevel.simulation.scenes import SCENES, make_scene
+from sklearn_bilevel.simulation.stacks import STACKS, make_stack
 
 PHOTOGRAPHS = [data.astronaut()]
 
@@ -33,6 +34,15 @@ def test_noise_has_no_bias_and_its_description_whitens_it(kind, n_channels, rng)
     unit = (noisy - clean) / noise.deviations(clean)
     assert abs(np.mean(noisy - clean)) < 0.25 * noise.level
     assert unit.std() == pytest.approx(1, abs=0.1)
+
+
+@pytest.mark.parametrize("kind", STACKS)
+def test_a_stack_s_neighbours_are_alike_unless_it_is_cut(kind, rng):
+    stacks = [make_stack(rng, kind, (6, 40, 45), PHOTOGRAPHS) for _ in range(9)]
+    assert {own.shape for own in stacks} == {(6, 40, 45)}
+    assert 0 <= np.min(stacks) < np.max(stacks) <= 1
+    likeness = np.median([np.corrcoef(own.reshape(6, -1))[2, 3] for own in stacks])
+    assert likeness < 0.5 if kind == "cuts" else 0.5 < likeness < 1
 
 
 def test_a_seed_repeats_a_shot():

@@ -1,0 +1,109 @@
+"""Denoise TIFF, PNG and JPEG files, keeping their axes, calibration and dtype."""
+
+import re
+import sys
+from argparse import ArgumentParser, Namespace
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+
+from .._checks import check_number
+from ..estimators.loading import load, load_pretrained
+from ..estimators.parameters import settings_of
+from ..files.arrays import Rounding
+from ..files.formats import TIFF, format_of, images_in, is_image_name
+from ..images.arrays import check_pixels
+from ..pretrained.registry import ANALYSIS_MODELS, SYNTHESIS_MODELS
+from ..stacks.axes import Axes
+from ..stacks.blocks import denoise_stack
+from ..stacks.levels import read_level
+from ..stacks.parts import Denoiser, Request
+from ..storage.archive import replacing
+from .outputs import Outputs
+
+
+def add_arguments(command: ArgumentParser) -> None:
+    """Describe this command's own arguments."""
+    add = command.add_argument
+    add("inputs", nargs="+", type=Path, metavar="IN", help="files, or folders of them")
+    add("-o", "--output", required=True, type=Path, metavar="OUT", help="a file or folder")
+    add("--model", help="a saved model, or a pretrained one's name; default the best")
+    add("--noise-level", type=float, help="of white noise; by default it is found")
+    add("--noise-model", choices=("auto", "rician"), default="auto", help="rician for MRI")
+    add("--remove-outliers", action="store_true", help="fill in hot and dead pixels")
+    add("--dtype", choices=("float32",), help="neither round nor clip; writes TIFF")
+
+
+def run(options: Namespace) -> int:
+    """Denoise every file that can be; return 1 if any could not."""
+    check_number("--noise-level", options.noise_level, allow_zero=True, also=[None])
+    inputs = [path for given in options.inputs for path in images_in(given)]
+    is_single = is_image_name(options.output) and not options.output.is_dir()
+    if is_single and len(inputs) > 1:
+        raise ValueError(
+            f"{len(inputs)} files need a folder to go to, not {options.output}."
+        )
+    request = Request(
+        is_rician=options.noise_model == "rician",
+        removes_outliers=options.remove_outliers,
+        n_jobs=options.n_jobs,
+        denoiser=options.model and _denoiser(options),
+    )
+    outputs, n_failed = Outputs(inputs, options.overwrite), 0
+    for source in inputs:
+        try:
+            target = (
+                options.output if is_single else options.output / _name(source, options)
+            )
+            outputs.prepare(target)
+            _denoise_file(source, target, request, options)
+            outputs.add(target)
+        except (
+            Exception
+        ) as error:  # decoders raise all kinds, and the other files must go on
+            print(f"{source} was skipped: {error}", file=sys.stderr)
+            n_failed += 1
+    if n_failed and len(inputs) > 1:
+        print(f"{n_failed} of {len(inputs)} files were skipped.", file=sys.stderr)
+    return int(n_failed > 0)
+
+
+def _denoiser(options: Namespace) -> Denoiser:
+    names = ANALYSIS_MODELS + SYNTHESIS_MODELS
+    if options.model in names:
+        estimator = load_pretrained(options.model)
+    elif Path(options.model).exists():
+        estimator = load(options.model)
+    else:
+        raise ValueError(
+            f"--model {options.model} is no file, nor one of {', '.join(names)}."
+        )
+    estimator.set_params(n_jobs=options.n_jobs)
+    if options.noise_level is not None:
+        estimator.set_params(noise_level=options.noise_level)
+    return Denoiser(estimator.model_, settings_of(estimator))
+
+
+def _name(source: Path, options: Namespace) -> str:
+    needs_tiff = options.dtype is not None and format_of(source) != TIFF
+    return source.with_suffix(".tif").name if needs_tiff else source.name
+
+
+def _with_depth(letters: str) -> str:
+    """Take a plain list of pages for slices. If they are unrelated, that will show."""
+    return letters if {"T", "Z"} & set(letters) else re.sub("[IQ](?!.*[IQ])", "Z", letters)
+
+
+def _denoise_file(source: Path, target: Path, request: Request, options: Namespace) -> None:
+    label = None if options.quiet else source.name
+    level = None if options.model else options.noise_level
+    with replacing(target) as draft, format_of(source).open(source) as pictures:
+        for picture in pictures:
+            check_pixels(picture.pixels, "It")
+        dtypes = [np.dtype(options.dtype or own.pixels.dtype.name) for own in pictures]
+        with format_of(target).create(draft, pictures, dtypes) as results:
+            for picture, result in zip(pictures, results, strict=True):
+                axes = Axes(options.axes or _with_depth(picture.axes), picture.pixels.shape)
+                own = replace(request, given=read_level(level, axes))
+                denoise_stack(picture.pixels, Rounding(result), axes, own, label)

@@ -1,0 +1,1 @@
+"""Image files: reading them piece by piece, and writing results that keep their meaning."""

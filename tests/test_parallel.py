@@ -115,7 +115,8 @@ def test_workers_share_the_cores(backend, monkeypatch):
 @pytest.fixture(scope="module")
 def client():
     local = {"n_workers": 2, "threads_per_worker": 1, "host": "127.0.0.1"}
-    with Client(dashboard_address=None, **local) as client:
+    # With None, the scheduler still takes a fixed port, which two test workers fight over.
+    with Client(dashboard_address="127.0.0.1:0", **local) as client:
         yield client
 
 

@@ -108,16 +108,16 @@ def colour_start() -> Model:
     """Apply "gray" to the brightness, and add differences of the two other mixtures."""
     grey, rng = read_pretrained("gray").model.prior, np.random.default_rng(0)
     brightness, *tints = mixed(np.eye(3), 0)[:, :, None, None, None]
-    steps = np.zeros((4, 1, 1, 5, 5))
-    steps[..., 2, 2] = -TINT_GAIN
-    steps[range(4), 0, 0, (2, 3, 3, 3), (3, 3, 2, 1)] = TINT_GAIN
+    steps = np.zeros((2, 1, 1, 3, 3))
+    steps[..., 1, 1] = -TINT_GAIN
+    steps[range(2), 0, 0, (1, 2), (2, 1)] = TINT_GAIN
     added = np.vstack([steps * tint for tint in tints])
 
     def with_added(own: np.ndarray, more: np.ndarray) -> np.ndarray:
+        """Add to each scale, and repeat the coarser as a third: tints are smooth."""
         more = np.broadcast_to(more, (len(added), *own.shape[1:]))
-        return np.concatenate(
-            [part for scale in np.split(own, 2) for part in (scale, more)]
-        )
+        fine, coarse = np.split(own, 2)
+        return np.concatenate([fine, more, coarse, more, coarse, more])
 
     def conditioned(own: np.ndarray) -> np.ndarray:
         """Put the two numbers that follow the bands after those of all three mixtures."""
@@ -145,17 +145,21 @@ def colour_start() -> Model:
         biases=outputs(last.biases, 0.0),
         gains=outputs(last.gains, 0.0),
     )
-    filters = with_added(grey.filters * brightness, added)
-    weights = with_added(grey.weights, 0.3)
+    # With three channels, filters of 5×5 would take most of the time.
+    middles = grey.filters[..., 1:-1, 1:-1]
+    middles = middles - middles.mean(axis=(3, 4), keepdims=True)
+    filters = with_added(middles * brightness, added)
+    weights = with_added(grey.weights, 0.3) * np.repeat([1, 1, 0.1], len(filters) // 3)
     guide = Guide((first, *middle, last), has_centre=True)
-    prior = replace(grey, filters=filters, weights=weights, guide=guide)
+    prior = replace(grey, filters=filters, weights=weights, n_scales=3, guide=guide)
     return Model(prior, None, Calibration(1.0, np.ones(3)), Layout(channel_axis=-1))
 
 
 RECIPES = {
     "gray": Recipe(
         partial(grey_start, 16, 5, [(32, 1, 1), (64, 2, 2), (96, 6, 0)]),
-        [Stage(22_000, 0.007)],
+        [Stage(22_000, 0.007), Stage(36_000, 0.005, 0.75)],
+        horizon=16,
     ),
     "gray-fast": Recipe(
         partial(grey_start, 16, 3, [(16, 0, 1), (32, 1, 1), (48, 1, 1), (96, 3, 0)]),
@@ -163,7 +167,7 @@ RECIPES = {
         inner_tol=0.15,
         horizon=18,
     ),
-    "color": Recipe(colour_start, [Stage(6000, 0.005, 0.6)]),
+    "color": Recipe(colour_start, [Stage(20_000, 0.006, 0.6)], horizon=16),
     "volume": Recipe(volume_start, [Stage(7000, 0.008)], horizon=12),
 }
 

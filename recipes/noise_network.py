@@ -73,6 +73,7 @@ SOURCES = {
     "difference": 2,
     "clean": 3,
 }
+NEVER_CLEAN = {"photograph": 0, "close_up": 0, "mosaic": 0}
 COLOUR_SHARE = 0.35  # of the batches hold the three mixtures of each image
 
 
@@ -105,7 +106,7 @@ def draw(rng: np.random.Generator, side: int, photographs: dict) -> Shot:
         return draw_shot(rng, shape, photographs[3])
     if source == "clean":
         scene = make_scene(
-            rng, choose(rng, SCENE_ODDS | {"photograph": 0, "mosaic": 0}), shape, pictures
+            rng, choose(rng, SCENE_ODDS | NEVER_CLEAN), shape, pictures
         )
         return NOISES["white"](rng, scene, log_uniform(rng, 1e-5, 2e-3))
     shot = draw_colour(rng, side, photographs)
@@ -123,7 +124,8 @@ def draw_colour(rng: np.random.Generator, side: int, photographs: dict) -> Shot:
         noisy, clean, _ = plain_sample(rng, shape, pictures)
         return Shot(noisy[:, 0], clean[:, 0], True, True)
     if chance < 0.5:
-        scene = make_scene(rng, "photograph", shape, pictures)
+        kind = choose(rng, {"photograph": 1, "close_up": 2})
+        scene = make_scene(rng, kind, shape, pictures)
         return NOISES["camera"](rng, scene, log_uniform(rng, 0.015, 0.2))
     return draw_shot(rng, shape, pictures)
 

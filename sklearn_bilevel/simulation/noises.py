@@ -117,6 +117,9 @@ def camera(rng: Generator, scene: Array, level: float) -> Shot:
         pair += rng.uniform(-1, 0.7) * (grey - blur(grey, rng.uniform(0.6, 1.2)))
     if rng.random() < 0.5:
         pair[0] = pair[1] + _blotches(rng, pair[0] - pair[1])
+    if rng.random() < 0.5:  # that denoising is stronger in some places
+        patchy = np.exp(rng.uniform(0, 0.25) * clouds(rng, size, log_uniform(rng, 1, 10)))
+        pair[0] = pair[1] + patchy * (pair[0] - pair[1])
     if len(scene) == 1:
         pair = np.tensordot(LUMA, pair, (0, 1))[:, None]
     noisy = (

@@ -17,6 +17,7 @@ from .scenes import Photographs, make_scene
 
 SCENE_ODDS = {
     "photograph": 38,
+    "close_up": 12,
     "fluorescence": 20,
     "spots": 9,
     "filaments": 7,
@@ -40,6 +41,7 @@ NOISE_ODDS = {
     "striped": 4,
     "varying": 11,
 }
+COLOUR_SCENE_ODDS = SCENE_ODDS | {"close_up": 70}
 COLOUR_NOISE_ODDS = NOISE_ODDS | {"camera": 60, "jpeg": 10}
 # Noise levels over a scene's range: the usual ones, and those of a tenth of the samples.
 LEVELS, FAINT_LEVELS = (0.008, 0.3), (0.0005, 0.008)
@@ -55,9 +57,12 @@ class Sample(NamedTuple):
 
 def draw_shot(rng: Generator, shape: Shape, photographs: Photographs) -> Shot:
     """Draw a scene and its noise from the whole mixture."""
-    scene = choose(rng, SCENE_ODDS)
+    scene = choose(rng, SCENE_ODDS if shape[0] == 1 else COLOUR_SCENE_ODDS)
     noise = choose(rng, NOISE_ODDS if shape[0] == 1 else COLOUR_NOISE_ODDS)
-    is_exact = noise in ("white", "photon", "correlated") and scene != "photograph"
+    is_exact = noise in ("white", "photon", "correlated") and scene not in (
+        "photograph",
+        "close_up",
+    )
     level = log_uniform(
         rng, *(FAINT_LEVELS if is_exact and rng.random() < 0.25 else LEVELS)
     )

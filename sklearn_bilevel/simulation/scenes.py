@@ -42,6 +42,16 @@ def photograph(rng: Generator, shape: Shape, photographs: Photographs) -> Array:
     return np.broadcast_to(resized(crop, size, Image.Resampling.BICUBIC), shape)
 
 
+def close_up(rng: Generator, shape: Shape, photographs: Photographs) -> Array:
+    """Return an enlarged crop: a modern sensor has many pixels for each detail."""
+    n_channels, *size = shape
+    part = np.ceil(np.divide(size, log_uniform(rng, 1.3, 7))).astype(int)
+    crop = photograph(rng, (n_channels, *part), photographs)
+    crop = resized(crop, size, Image.Resampling.BICUBIC)
+    mean = crop.mean(axis=(1, 2), keepdims=True)
+    return mean + min(log_uniform(rng, 0.2, 2), 1) * (crop - mean)
+
+
 def resized(image: Array, size: Sequence[int], method: Image.Resampling) -> Array:
     """Resample each channel, as imaging programs do."""
     planes = (Image.fromarray(np.ascontiguousarray(own, np.float32)) for own in image)
@@ -187,6 +197,7 @@ SCENES: dict[str, Callable[[Generator, Shape, Photographs], Array]] = {
     kind.__name__: kind
     for kind in (
         photograph,
+        close_up,
         fluorescence,
         spots,
         filaments,
@@ -202,8 +213,8 @@ SCENES: dict[str, Callable[[Generator, Shape, Photographs], Array]] = {
 
 def make_scene(rng: Generator, kind: str, shape: Shape, photographs: Photographs) -> Array:
     """Return a scene of about 0 to 1. In colour, it may hold several dyes or inks."""
-    if kind == "photograph":
-        return photograph(rng, shape, photographs)
+    if kind in ("photograph", "close_up"):
+        return SCENES[kind](rng, shape, photographs)
     n_dyes = 1 if shape[0] == 1 else choose(rng, {1: 2, 2: 2, 3: 1})
     dyes = np.array([SCENES[kind](rng, shape, photographs) for _ in range(n_dyes)])
     dyes /= dyes.max(axis=(1, 2), keepdims=True) + np.finfo(float).tiny

@@ -41,7 +41,7 @@ def kernels(data: Path) -> None:
     matrix = rng.random((2048, 2048), np.float32)
     with threadpool_limits(1):
         peak = 2 * 2048**3 / median_time(np.matmul, matrix, matrix)
-    by_gradient, by_product = kernel(gradient), kernel(hessian_product)
+    by_product = kernel(hessian_product)
     blas = {pool.get("architecture") for pool in threadpool_info()} - {None}
     print(f"\nfloat32 matrix product, one thread: {peak / 1e9:.0f} GFLOP/s with {blas}")
     print_header("filters", "image", "gradient", "Hessian product")
@@ -53,7 +53,7 @@ def kernels(data: Path) -> None:
             x = rng.standard_normal((1, 1, 1, *shape), np.float32)
             hessian, v, out = Linearization(energy, x), x.ravel(), np.empty_like(x).ravel()
             calls = [
-                (by_gradient, hessian.compiled, 0, v, v, out[:0], out),
+                (gradient, hessian.compiled, 0, v, v, out[:0], out),
                 (by_product, hessian.compiled, hessian.curvature, 0, v, out),
             ]
             work = 4 * energy.filters.size * x.size / peak

@@ -14,11 +14,13 @@ from sklearn_bilevel.noise.description import Noise, normalized
 from sklearn_bilevel.simulation.draws import choose, log_uniform
 from sklearn_bilevel.simulation.noises import NOISES, Shot
 from sklearn_bilevel.simulation.samples import LEVELS, Sample, described, draw_shot
-from sklearn_bilevel.simulation.scenes import photograph
-from sklearn_bilevel.simulation.stacks import make_stack
+from sklearn_bilevel.simulation.scenes import make_scene
+from sklearn_bilevel.simulation.stacks import flashes, make_stack
 
 HELD_OUT = 20  # every such picture is kept for comparing models
 USUAL_LEVELS, ALL_LEVELS = (12, 58), (2.5, 90)  # of white noise on photographs, in 255ths
+# The photographs are mostly of nature, and small. Users' are neither.
+PLAIN_ODDS = {"photograph": 90, "close_up": 4, "patterned": 6}
 QUIET_EMPHASIS = 1.5  # at 2, errors would count in each pixel's own noise levels
 # Mixed samples have gradients several times as large, which would drown the others.
 MIXED_EMPHASIS = 0.15
@@ -38,6 +40,8 @@ STACK_NOISE_ODDS = {
     "speckle": 2,
 }
 STACK_LEVELS = (0.03, 0.4)
+# A flash is a small part of a film, but often the part that it was taken for.
+FLASH_SHARE, FLASH_EMPHASIS, FLASH_HEIGHTS = 0.5, 5, (1.5, 12)  # the last in noise levels
 
 Example = tuple[Sample, np.ndarray]  # with each pixel's emphasis
 
@@ -61,7 +65,7 @@ def plain_sample(rng: np.random.Generator, shape: tuple, photographs: list) -> S
     levels = np.full(shape[0], level)
     if shape[0] > 1 and rng.random() < UNEQUAL_SHARE:
         levels *= np.exp(rng.uniform(-1, 1, shape[0]) * rng.uniform(0.1, 1))
-    clean = photograph(rng, shape, photographs)[:, None]
+    clean = make_scene(rng, choose(rng, PLAIN_ODDS), shape, photographs)[:, None]
     noisy = clean + levels[:, None, None, None] * rng.standard_normal(clean.shape)
     return Sample(noisy, clean, Noise.white(levels))
 
@@ -115,8 +119,13 @@ def mixed_sample(rng: np.random.Generator, shape: tuple, photographs: list) -> E
 
 def stack_sample(rng: np.random.Generator, shape: tuple, photographs: list) -> Example:
     """Return a film or a volume. Its planes get their noise as one tall image."""
-    stack = make_stack(rng, choose(rng, STACK_ODDS), shape, photographs)
+    kind, events = choose(rng, STACK_ODDS), np.zeros(shape)
+    stack = make_stack(rng, kind, shape, photographs)
     level = log_uniform(rng, *(STACK_LEVELS if rng.random() < 0.85 else LEVELS))
+    if kind == "film" and rng.random() < FLASH_SHARE:
+        events = flashes(rng, shape)
+        stack = stack + level * log_uniform(rng, *FLASH_HEIGHTS) * events
+        stack /= max(stack.max(), 1)
     shot = NOISES[choose(rng, STACK_NOISE_ODDS)](rng, stack.reshape(1, -1, shape[2]), level)
     if not shot.noisy.std():
         return stack_sample(rng, shape, photographs)
@@ -124,7 +133,7 @@ def stack_sample(rng: np.random.Generator, shape: tuple, photographs: list) -> E
     if (field := noise.field).size > 1:
         noise = replace(noise, field=field.reshape(1, shape[0], -1, field.shape[-1]))
     sample = Sample(noisy.reshape(1, *shape), clean.reshape(1, *shape), noise)
-    return sample, emphasis.reshape(shape)
+    return sample, emphasis.reshape(shape) * (1 + FLASH_EMPHASIS * events)
 
 
 def roughly_described(rng: np.random.Generator, shot: Shot) -> Example:

@@ -13,6 +13,7 @@ from functools import partial
 from pathlib import Path
 
 import numpy as np
+from problems import draw_problem
 from threadpoolctl import threadpool_limits
 
 from examples import as_pairs, planar_sample, read_photographs, stack_sample
@@ -22,21 +23,25 @@ from sklearn_bilevel.learning.adam import Adam
 from sklearn_bilevel.learning.guides import GuideBuilder
 from sklearn_bilevel.learning.objective import Objective
 from sklearn_bilevel.learning.optimizers import RESTRAINT
+from sklearn_bilevel.learning.pairs import Pair
 from sklearn_bilevel.learning.parameters import Parameters
+from sklearn_bilevel.learning.stages import Stages
 from sklearn_bilevel.learning.starts import initial_filters, usual_share
 from sklearn_bilevel.model.analysis import AnalysisPrior
 from sklearn_bilevel.model.conditions import n_conditions
 from sklearn_bilevel.model.guide import Guide
+from sklearn_bilevel.model.layers import Layer
 from sklearn_bilevel.model.model import Calibration, Model, with_fields
 from sklearn_bilevel.model.penalties import LOG
 from sklearn_bilevel.noise.description import mixed
 from sklearn_bilevel.noise.spectrum import N_BANDS
-from sklearn_bilevel.pretrained.registry import read_pretrained
+from sklearn_bilevel.pretrained.registry import INVERSE_STOPPING, read_pretrained
 from sklearn_bilevel.simulation.draws import choose
 from sklearn_bilevel.solvers.stopping import Stopping
 
 PACKAGE = Path(__file__).parents[1] / "sklearn_bilevel" / "pretrained"
 TINT_GAIN = 2  # about the norm that learning gives a filter
+PROBLEMS = {2: 5, 3: 2}  # in a step through operators, by spatial_ndim
 INNER_ITERATIONS, ADJOINT = 40, Stopping(0.15, 20)
 WARM_UP, DECAYING_SHARE = 100, 0.6  # steps; then the rate is level, and falls at the end
 SAVING_STEPS = 250
@@ -51,6 +56,37 @@ class Stage:
     steps: int
     rate: float
     plain_share: float = 0.7  # of the patches: photographs with white noise
+    deepen: tuple[int, ...] = ()  # it first adds a layer after each of these
+
+
+# Returns the next pairs, given the share of the stage that is left.
+Batches = Callable[[float], list[Pair]]
+
+
+def noisy_patches(
+    rng: np.random.Generator, model: Model, stage: Stage, photographs: list
+) -> Batches:
+    def planes(left: float) -> list[Pair]:
+        count, side = LARGE_PATCHES if left <= LARGE_SHARE else SMALL_PATCHES
+        sample = (rng, (model.n_channels, side, side), photographs, stage.plain_share)
+        return as_pairs([planar_sample(*sample) for _ in range(count)])
+
+    def volumes(left: float) -> list[Pair]:
+        depth, side = choose(rng, DEPTH_ODDS), VOLUME_SIDES[left <= LARGE_SHARE]
+        count = max(round(STEP_VOXELS / depth / side**2), 2)
+        sample = (rng, (depth, side, side), photographs)
+        return as_pairs([stack_sample(*sample) for _ in range(count)])
+
+    return planes if model.layout.spatial_ndim == 2 else volumes
+
+
+def measurements(
+    rng: np.random.Generator, model: Model, stage: Stage, photographs: list
+) -> Batches:
+    ndim = model.layout.spatial_ndim
+    draw = partial(draw_problem, rng, photographs, ndim)
+    stages = Stages(draw, PROBLEMS[ndim])
+    return lambda left: stages.next_batch()
 
 
 @dataclass
@@ -59,6 +95,7 @@ class Recipe:
     stages: list[Stage]
     inner_tol: float = 0.1
     horizon: int = 20  # in pixels; the tests check the seams that it leaves
+    batches: Callable[..., Batches] = noisy_patches
 
 
 def grey_start(n_filters: int, side: int, levels: list[tuple[int, int, int]]) -> Model:
@@ -81,6 +118,21 @@ def grey_start(n_filters: int, side: int, levels: list[tuple[int, int, int]]) ->
     guide = builder.output(n_filters, has_centre=True)
     prior = AnalysisPrior(filters, weights, LOG, 1e-4, 2, guide)
     return Model(prior, None, Calibration(1.0, np.ones(1)), Layout())
+
+
+def deepened(model: Model, places: tuple[int, ...]) -> Model:
+    """Add a 3×3 layer after some rectified ones. It starts as the identity."""
+    layers, moved = [], {None: None}
+    for k, layer in enumerate(model.guide.layers):
+        layers.append(replace(layer, source=moved[layer.source], skip=moved[layer.skip]))
+        if k in places:
+            width = len(layer.weights)
+            weights = np.zeros((width, width, 1, 3, 3))
+            weights[:, :, 0, 1, 1] = np.eye(width)
+            form = ("convolution", layer.level, len(layers) - 1, None, True, 1)
+            layers.append(Layer(*form, weights, 0 * layer.biases, 0 * layer.gains))
+        moved[k] = len(layers) - 1
+    return with_fields(model, {"prior.guide.layers": tuple(layers)})
 
 
 def volume_start() -> Model:
@@ -155,10 +207,24 @@ def colour_start() -> Model:
     return Model(prior, None, Calibration(1.0, np.ones(3)), Layout(channel_axis=-1))
 
 
+def inverse_start(name: str) -> Model:
+    """Take a denoiser. The last two conditions get another meaning, and so start at 0."""
+    model = read_pretrained(name).model
+    unlearned = {
+        f"prior.guide.layers.{k}.{part}": np.pad(
+            getattr(layer, part)[:, :-2], [(0, 0), (0, 2)]
+        )
+        for k, layer in enumerate(model.guide.layers)
+        for part in ("biases", "gains")
+    }
+    return with_fields(model, unlearned)
+
+
+INVERSE = {"inner_tol": INVERSE_STOPPING.tol, "batches": measurements}
 RECIPES = {
     "gray": Recipe(
         partial(grey_start, 16, 5, [(32, 1, 1), (64, 2, 2), (96, 6, 0)]),
-        [Stage(22_000, 0.007), Stage(36_000, 0.005, 0.75)],
+        [Stage(22_000, 0.007), Stage(56_000, 0.005, 0.75, deepen=(4, 14, 16))],
         horizon=16,
     ),
     "gray-fast": Recipe(
@@ -168,34 +234,27 @@ RECIPES = {
         horizon=18,
     ),
     "color": Recipe(colour_start, [Stage(20_000, 0.006, 0.6)], horizon=16),
-    "volume": Recipe(volume_start, [Stage(7000, 0.008)], horizon=12),
+    "volume": Recipe(volume_start, [Stage(7000, 0.008), Stage(7000, 0.005)], horizon=12),
+    "inverse": Recipe(partial(inverse_start, "gray"), [Stage(2500, 0.004)], **INVERSE),
+    "inverse-volume": Recipe(
+        partial(inverse_start, "volume"), [Stage(500, 0.004)], horizon=12, **INVERSE
+    ),
 }
 
 
-def draw_batch(
-    rng: np.random.Generator, model: Model, stage: Stage, photographs: list, is_large: bool
-) -> list:
-    if model.layout.spatial_ndim == 3:
-        depth, side = choose(rng, DEPTH_ODDS), VOLUME_SIDES[is_large]
-        count = max(round(STEP_VOXELS / depth / side**2), 2)
-        return [stack_sample(rng, (depth, side, side), photographs) for _ in range(count)]
-    count, side = LARGE_PATCHES if is_large else SMALL_PATCHES
-    shape = (model.n_channels, side, side)
-    return [planar_sample(rng, shape, photographs, stage.plain_share) for _ in range(count)]
-
-
 def train(
-    model: Model, stage: Stage, tol: float, photographs: list, seed: int, checkpoint: Path
+    model: Model, recipe: Recipe, k: int, photographs: list, checkpoint: Path
 ) -> Model:
-    parameters, rng = Parameters(model), np.random.default_rng(seed)
+    stage, rng = recipe.stages[k], np.random.default_rng(k)
+    parameters = Parameters(deepened(model, stage.deepen))
     theta, adam = parameters.initial, Adam(parameters.shapes, rotate=True)
     if checkpoint.exists():
         theta, adam, rng = pickle.loads(checkpoint.read_bytes())
-    inner, losses = Stopping(tol, INNER_ITERATIONS), []
+    inner, losses = Stopping(recipe.inner_tol, INNER_ITERATIONS), []
+    next_batch = recipe.batches(rng, model, stage, photographs)
     objective = Objective(parameters, 0.5, inner, ADJOINT)
     while (left := 1 - adam.n_steps / stage.steps) > 0:
-        batch = draw_batch(rng, model, stage, photographs, left <= LARGE_SHARE)
-        evaluation = objective(theta, as_pairs(batch))
+        evaluation = objective(theta, next_batch(left))
         if not np.isfinite(evaluation.gradient).all():
             continue
         move = adam.direction(evaluation.gradient) + RESTRAINT * parameters.drift(theta)
@@ -247,13 +306,7 @@ if __name__ == "__main__":
     trained = read_pretrained(args.name).model if args.stage else recipe.start()
     pictures = read_photographs(args.data, trained.n_channels)
     with threadpool_limits(1):
-        for k, own in list(enumerate(recipe.stages))[args.stage :]:
-            trained = train(
-                trained,
-                own,
-                recipe.inner_tol,
-                pictures,
-                k,
-                args.checkpoints / f"{args.name}-{k}",
-            )
+        for k in range(args.stage, len(recipe.stages)):
+            checkpoint = args.checkpoints / f"{args.name}-{k}"
+            trained = train(trained, recipe, k, pictures, checkpoint)
     save(trained, recipe, PACKAGE / f"{args.name}.npz")

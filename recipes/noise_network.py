@@ -23,7 +23,7 @@ from sklearn_bilevel.noise.residuals import describe_residuals
 from sklearn_bilevel.simulation.draws import choose, log_uniform
 from sklearn_bilevel.simulation.noises import NOISES, Shot
 from sklearn_bilevel.simulation.samples import NOISE_ODDS, SCENE_ODDS, draw_shot
-from sklearn_bilevel.simulation.scenes import make_scene
+from sklearn_bilevel.simulation.scenes import PHOTOGRAPHIC, make_scene
 
 WEIGHTS = Path(network.__file__).with_name("network.npz")
 WIDTHS = {"width": 64, "n_values": 24, "whole": 128}
@@ -73,7 +73,7 @@ SOURCES = {
     "difference": 2,
     "clean": 3,
 }
-NEVER_CLEAN = {"photograph": 0, "close_up": 0, "mosaic": 0}
+NEVER_CLEAN = dict.fromkeys([*PHOTOGRAPHIC, "mosaic"], 0)
 COLOUR_SHARE = 0.35  # of the batches hold the three mixtures of each image
 
 
@@ -105,9 +105,7 @@ def draw(rng: np.random.Generator, side: int, photographs: dict) -> Shot:
     if source == "mixed":
         return draw_shot(rng, shape, photographs[3])
     if source == "clean":
-        scene = make_scene(
-            rng, choose(rng, SCENE_ODDS | NEVER_CLEAN), shape, pictures
-        )
+        scene = make_scene(rng, choose(rng, SCENE_ODDS | NEVER_CLEAN), shape, pictures)
         return NOISES["white"](rng, scene, log_uniform(rng, 1e-5, 2e-3))
     shot = draw_colour(rng, side, photographs)
     if source == "channel":

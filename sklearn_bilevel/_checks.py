@@ -39,6 +39,12 @@ def check_choice(name: str, value: Any, choices: Collection[Any]) -> None:
         raise ValueError(f"{name} must be one of {allowed}; got {value!r}.")
 
 
+def check_n_jobs(n_jobs: Any) -> None:
+    """Require a number of threads as joblib counts them."""
+    if not isinstance(n_jobs, Integral | None) or n_jobs == 0:
+        raise ValueError(f"n_jobs must be a non-zero integer or None; got {n_jobs!r}.")
+
+
 def set_array(owner: Any, name: str, shape: Sequence[int | None]) -> Array:
     """Check a frozen record's array, and replace it by a copy that cannot be changed.
 

@@ -1,5 +1,6 @@
 """Denoise TIFF, PNG and JPEG files, keeping their axes, calibration and dtype."""
 
+import math
 import re
 import sys
 from argparse import ArgumentParser, Namespace
@@ -9,14 +10,17 @@ from pathlib import Path
 import numpy as np
 
 from .._checks import check_number
+from .._typing import Array
 from ..estimators.loading import load, load_pretrained
 from ..estimators.parameters import settings_of
 from ..files.arrays import Rounding
 from ..files.formats import TIFF, format_of, images_in, is_image_name
-from ..images.arrays import check_pixels
+from ..images.arrays import as_real_array, check_pixels
+from ..operators.blur import check_psf
 from ..pretrained.registry import ANALYSIS_MODELS, SYNTHESIS_MODELS
 from ..stacks.axes import Axes
 from ..stacks.blocks import denoise_stack
+from ..stacks.deconvolution import deconvolve_stack
 from ..stacks.levels import read_level
 from ..stacks.parts import Denoiser, Request
 from ..storage.archive import replacing
@@ -32,6 +36,7 @@ def add_arguments(command: ArgumentParser) -> None:
     add("--noise-level", type=float, help="of white noise; by default it is found")
     add("--noise-model", choices=("auto", "rician"), default="auto", help="rician for MRI")
     add("--remove-outliers", action="store_true", help="fill in hot and dead pixels")
+    add("--psf", type=Path, help="a file with the image of a point: also undo that blur")
     add("--dtype", choices=("float32",), help="neither round nor clip; writes TIFF")
 
 
@@ -50,14 +55,16 @@ def run(options: Namespace) -> int:
         n_jobs=options.n_jobs,
         denoiser=options.model and _denoiser(options),
     )
-    outputs, n_failed = Outputs(inputs, options.overwrite), 0
+    psfs = options.psf and _psfs(options)
+    guarded = [*inputs, options.psf] if options.psf else inputs
+    outputs, n_failed = Outputs(guarded, options.overwrite), 0
     for source in inputs:
         try:
             target = (
                 options.output if is_single else options.output / _name(source, options)
             )
             outputs.prepare(target)
-            _denoise_file(source, target, request, options)
+            _denoise_file(source, target, request, psfs, options)
             outputs.add(target)
         except (
             Exception
@@ -85,6 +92,22 @@ def _denoiser(options: Namespace) -> Denoiser:
     return Denoiser(estimator.model_, settings_of(estimator))
 
 
+def _psfs(options: Namespace) -> Array:
+    """Return the planes or the volumes of the PSF's file, one for each of its channels."""
+    if options.model or options.remove_outliers or options.noise_model != "auto":
+        raise ValueError("--psf cannot take --model, --noise-model or --remove-outliers.")
+    with format_of(options.psf).open(options.psf) as (picture, *others):
+        axes = Axes(_with_depth(picture.axes), picture.pixels.shape)
+        psfs = axes.arranged(picture.pixels[(slice(None),) * len(axes.letters)])
+    if others or math.prod(axes.shape[:-5]) > 1:
+        raise ValueError(f"{options.psf} must hold one image or volume for each channel.")
+    psfs = as_real_array(psfs, "psf").reshape(-1, *axes.shape[-3:]).astype(np.float64)
+    psfs = psfs[:, 0] if psfs.shape[1] == 1 else psfs
+    for psf in psfs:
+        check_psf(psf)
+    return psfs
+
+
 def _name(source: Path, options: Namespace) -> str:
     needs_tiff = options.dtype is not None and format_of(source) != TIFF
     return source.with_suffix(".tif").name if needs_tiff else source.name
@@ -95,7 +118,9 @@ def _with_depth(letters: str) -> str:
     return letters if {"T", "Z"} & set(letters) else re.sub("[IQ](?!.*[IQ])", "Z", letters)
 
 
-def _denoise_file(source: Path, target: Path, request: Request, options: Namespace) -> None:
+def _denoise_file(
+    source: Path, target: Path, request: Request, psfs: Array | None, options: Namespace
+) -> None:
     label = None if options.quiet else source.name
     level = None if options.model else options.noise_level
     with replacing(target) as draft, format_of(source).open(source) as pictures:
@@ -105,5 +130,11 @@ def _denoise_file(source: Path, target: Path, request: Request, options: Namespa
         with format_of(target).create(draft, pictures, dtypes) as results:
             for picture, result in zip(pictures, results, strict=True):
                 axes = Axes(options.axes or _with_depth(picture.axes), picture.pixels.shape)
-                own = replace(request, given=read_level(level, axes))
-                denoise_stack(picture.pixels, Rounding(result), axes, own, label)
+                stack = (picture.pixels, Rounding(result), axes)
+                if psfs is None:
+                    own = replace(request, given=read_level(level, axes))
+                    denoise_stack(*stack, own, label)
+                else:
+                    deconvolve_stack(
+                        *stack, psfs, label, noise_level=level, n_jobs=options.n_jobs
+                    )

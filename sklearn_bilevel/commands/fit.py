@@ -13,10 +13,11 @@ from .._typing import Array
 from ..estimators.analysis import AnalysisOperatorLearner
 from ..files.arrays import RawArray
 from ..files.formats import format_of, images_in
+from ..images.arrays import RGBA
 from ..images.containers import Layout
 from ..images.windows import as_planes
 from ..pretrained.registry import ANALYSIS_MODELS, read_pretrained
-from ..stacks.axes import RGBA, Axes
+from ..stacks.axes import Axes
 from .outputs import Outputs
 
 STARTS = {1: "gray", 3: "color"}  # by channels; any other number is learned from scratch

@@ -21,10 +21,10 @@ from ..pairs.matching import match
 from ..pairs.reading import read_targets
 from ..pairs.targets import Targets
 from ..storage.archive import PathLike
-from ..storage.files import HISTORY, Saved, write_file
 from . import scoring, tables
 from .attributes import model_field
 from .parameters import checked_layout, settings_of
+from .saving import save_estimator
 
 
 @tables.keeps_column_names
@@ -168,12 +168,7 @@ class BilevelDenoiser(TransformerMixin, BaseEstimator, ABC):
             The file; no suffix is added. An existing one is replaced only when the new
             one is complete, and keeps its permissions.
         """
-        check_is_fitted(self)
-        kind = type(self)
-        if kind.__module__.partition(".")[0] != __name__.partition(".")[0]:
-            raise TypeError(f"load could not rebuild a {kind.__name__}. Use pickle.")
-        history = {name: getattr(self, name) for name in HISTORY if hasattr(self, name)}
-        write_file(path, Saved(kind.__name__, self.get_params(), self.model_, history))
+        save_estimator(self, path)
 
     @available_if(tables.takes_tables)
     def get_feature_names_out(self, input_features: Any = None) -> Array:
@@ -190,6 +185,9 @@ class BilevelDenoiser(TransformerMixin, BaseEstimator, ABC):
             One name a pixel.
         """
         return tables.column_names(self, input_features)
+
+    def __sklearn_is_fitted__(self) -> bool:
+        return hasattr(self, "model_")
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()

@@ -11,16 +11,22 @@ from .analysis import AnalysisOperatorLearner
 from .base import BilevelDenoiser
 from .filters import FORM
 from .parameters import checked_layout, settings_of
+from .reconstructor import Reconstructor
 from .synthesis import SynthesisDictionaryLearner
 from .tv import TVDenoiser
 
 CLASSES: dict[str, Any] = {
     kind.__name__: kind
-    for kind in (AnalysisOperatorLearner, SynthesisDictionaryLearner, TVDenoiser)
+    for kind in (
+        AnalysisOperatorLearner,
+        SynthesisDictionaryLearner,
+        TVDenoiser,
+        Reconstructor,
+    )
 }
 
 
-def load(path: PathLike) -> BilevelDenoiser:
+def load(path: PathLike) -> BilevelDenoiser | Reconstructor:
     """Open a model that ``save`` wrote. The file holds no code, and none is run.
 
     Parameters

@@ -44,7 +44,7 @@ def measured_psnrs(
         peaks = np.nanmax(np.abs(squares), axis=1) + np.finfo(float).tiny  # no overflow
         squares = (squares / peaks[:, None]) ** 2
         errors.extend(peaks * np.sqrt(np.nanmean(squares, axis=1)))
-    return _psnr(np.array(errors), data_range or clean.value_range())
+    return psnr(np.array(errors), data_range or clean.value_range())
 
 
 def estimated_psnrs(
@@ -72,7 +72,7 @@ def estimated_psnrs(
     pooled = np.average(risks, weights=sizes)
     shrunk = pooled + (risks - pooled) * sizes / (sizes + pooled_pixels)
     errors = noise.level * np.sqrt(np.maximum(shrunk, 1 / np.sqrt(sizes.sum())))
-    return _psnr(errors, data_range or _estimate_peak(noisy, noise.levels))
+    return psnr(errors, data_range or _estimate_peak(noisy, noise.levels))
 
 
 def _risks(model: Model, noisy: Sequence[Array], settings: Settings, noise: Noise) -> Array:
@@ -112,7 +112,8 @@ def _estimate_peak(noisy: Sequence[Array], levels: Array) -> float:
     return float(np.ptp([end for end in ends if np.isfinite(end)]))
 
 
-def _psnr(errors: Array, peak: float) -> Array:
+def psnr(errors: Array, peak: float) -> Array:
+    """Return the decibels of some RMS errors."""
     if peak == 0:
         raise ValueError("The images are constant, so PSNR has no peak. Pass data_range=.")
     with np.errstate(divide="ignore"):

@@ -8,6 +8,7 @@ from scipy import linalg, sparse
 
 from .._typing import Array
 
+RGBA = 4  # a last axis no longer than this holds channels, not columns
 ROUNDING = 1e-12  # a result below this share of its inputs is only float64's rounding
 
 

@@ -16,7 +16,7 @@ from .arrays import result_dtype
 from .holes import Backdrop, blank_channels
 from .windows import Window, cover, moved, read, stackable, stacked, widened
 
-# Pixels times channels in a task, before the margins.
+# Pixels times channels in a task.
 STACK_VALUES = 2**15  # fewer would spend their time in Python
 TILE_VALUES = 2**19  # more would take hundreds of megabytes in each thread
 TILE_ROWS = 200  # a tile holds about this many of a square image's rows, in pixels
@@ -106,11 +106,14 @@ def _cores(shape: Shape, margin: Array) -> list[Window]:
     # Small images get several threads, and large ones waste little on margins.
     preferred = TILE_ROWS * shape[0] * size.prod() ** 0.5
     preferred = min(max(preferred, STACK_VALUES), TILE_VALUES / 2)
-    while (values := shape[0] * side.prod()) > preferred:
+    while True:
+        is_too_large = shape[0] * np.minimum(side + 2 * margin, size).prod() > TILE_VALUES
+        if not is_too_large and shape[0] * side.prod() <= preferred:
+            break
         room, halved = side / np.maximum(margin, 1), side.copy()
         halved[room.argmax()] -= side[room.argmax()] // 2
         overlap = np.prod(1 + 2 * margin * (-(-size // halved) - 1) / size)
-        is_worthwhile = values > TILE_VALUES or overlap <= MAX_OVERLAP
+        is_worthwhile = is_too_large or overlap <= MAX_OVERLAP
         if room.max() < 2 * MIN_SIDE_MARGINS or not is_worthwhile:
             break
         side = halved

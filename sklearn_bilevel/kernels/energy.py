@@ -85,6 +85,13 @@ def differentiate_slopes(
     return slopes.with_values(by_local)
 
 
+def prior_gradient(energy: CompiledEnergy, x: Array) -> Array:
+    """Return the `gradient` of the prior alone, for a stack of one image."""
+    out, image = np.empty(x.shape, x.dtype), flat(x)[0]
+    gradient(energy, 0, image, image, image[:0], out.ravel())
+    return out
+
+
 def times_hessian(energy: CompiledEnergy, curvature: Curvature, v: Array) -> Array:
     """Return `hessian_product` for each image of the stack that they were laid out for."""
     out = np.empty(v.shape, v.dtype)
@@ -96,7 +103,7 @@ def _no_blocks(dtype: np.dtype) -> Array:
     return np.empty((0, 0, 0, 0), dtype)
 
 
-@subroutine
+@kernel
 def gradient(
     energy: CompiledEnergy, k: int, x: Array, f: Array, b: Array, out: Array
 ) -> None:

@@ -4,11 +4,12 @@ Channels share one length ``‖p‖`` at each pixel.
 """
 
 from collections.abc import Sequence
+from functools import lru_cache
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from .._typing import Array
+from .._typing import Array, Shape
 from .compilation import subroutine
 from .diffusion import neighbours
 from .vectors import LANES, aligned, load, maximum, spread, sqrt, store, total
@@ -37,24 +38,31 @@ class Dual(NamedTuple):
 def make_dual(images: Array, spacing: Sequence[float]) -> Dual:
     """Return the buffers for one image of a stack of this shape and dtype."""
     dtype, n_channels = images.dtype, images.shape[1]
-    axes, strides, links = neighbours(images.shape[2:], dtype)
-    gains = tuple(1 / float(spacing[axis]) for axis in axes)
-    size, margin = (n + -n % LANES for n in (links.shape[1], int(strides[0])))
-
-    forward = aligned((len(axes), size), dtype)
-    forward[:, : links.shape[1]] = links * np.array(gains, dtype)[:, None]
+    strides, gains, forward = _differences(images.shape[2:], dtype, tuple(spacing))
+    size, margin = len(forward[0]), int(strides[0] + -strides[0] % LANES)
     channels = margin + (margin + size) * np.arange(n_channels)
-    f, u, *duals = aligned((2 + 2 * len(axes), channels[-1] + size + margin), dtype)
+    f, u, *duals = aligned((2 + 2 * len(gains), channels[-1] + size + margin), dtype)
     return Dual(
         channels=(margin,) if n_channels == 1 else channels,
-        strides=tuple(strides),
+        strides=strides,
         gains=gains,
-        forward=tuple(forward),
+        forward=forward,
         p=tuple(duals[::2]),
         ahead=tuple(duals[1::2]),
         f=f,
         u=u,
     )
+
+
+@lru_cache(maxsize=8)
+def _differences(
+    shape: Shape, dtype: np.dtype, spacing: tuple[float, ...]
+) -> tuple[tuple[int, ...], tuple[float, ...], tuple[Array, ...]]:
+    axes, strides, links = neighbours(shape, dtype)
+    gains, size = tuple(1 / float(spacing[axis]) for axis in axes), links.shape[1]
+    forward = aligned((len(axes), size + -size % LANES), dtype)
+    forward[:, :size] = links * np.array(gains, dtype)[:, None]
+    return tuple(strides), gains, tuple(forward)
 
 
 @subroutine

@@ -83,7 +83,7 @@ class Objective:
         slope = self.exponent * np.where(mse > 0, mse, 1) ** (self.exponent - 1)
         du = 2 * slope / n_values * pair.emphasis * error
         gradients, adjoint = model.prior.pull_back(solved, du, self.adjoint, pair.v)
-        pair.x, pair.v = solution.x, adjoint.x
+        pair.x, pair.v, pair.restored = solution.x, adjoint.x, solved.u
 
         n_passes = np.mean(solution.n_iter + adjoint.n_iter) + OTHER_PASSES
         # A product is two operations. A pass filters and takes the adjoint; a guide

@@ -42,6 +42,7 @@ class Pair:
     x: Array | None = None
     v: Array | None = None
     emphasis: Array | float = 1.0  # a factor on each pixel's squared error
+    restored: Array | None = None  # the last result
 
 
 class _Patch(NamedTuple):

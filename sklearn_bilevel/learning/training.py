@@ -2,7 +2,7 @@
 
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import NamedTuple, Protocol
 
 import numpy as np
 
@@ -12,7 +12,7 @@ from ..model.model import Model
 from ..solvers.stopping import Stopping
 from . import optimizers
 from .objective import Evaluation, Objective
-from .pairs import BATCH_PIXELS, TrainingSet
+from .pairs import BATCH_PIXELS, Pair, TrainingSet
 from .parameters import Parameters
 
 LBFGS_ITERATIONS = 100
@@ -28,6 +28,18 @@ ADAM_EPOCHS = 100  # more passes than these overfit small data
 PAIRED_PASSES, NOISY_PASSES = 30, 1
 ADAM_ADJOINT = Stopping(0.1, 25)  # sampling noise hides so coarse a solve
 SHOWN_STEPS = 100  # the bar shows the mean of these, as single batches vary
+
+
+class Source(Protocol):
+    """Where Adam's batches come from."""
+
+    n_pixels: int
+    batch_pixels: int
+
+    @property
+    def target_variance(self) -> float: ...
+
+    def random_batch(self) -> list[Pair]: ...
 
 
 class Outcome(NamedTuple):
@@ -55,8 +67,8 @@ class Training:
     deadline: float = np.inf
     is_fine_tuning: bool = False
 
-    def run(self, start: Model, data: TrainingSet, peak: float) -> Outcome:
-        """Learn from the data, whose range in noise levels is ``peak``."""
+    def run(self, start: Model, data: Source, peak: float | None) -> Outcome:
+        """Learn from the data, whose range in noise levels is ``peak``, if it has one."""
         parameters, inner, adjoint = Parameters(start), self.inner, ADAM_ADJOINT
         if self.solver == "lbfgs":
             inner = self.inner._replace(tol=self.inner.tol / LBFGS_REFINEMENT)
@@ -74,15 +86,16 @@ class Training:
                 curve.append(float(evaluation.mse - data.target_variance))
                 unconverged.append(evaluation.unconverged)
                 recent = np.mean(curve[-1 if self.solver == "lbfgs" else -SHOWN_STEPS :])
-                if self.verbose and recent > 0:
+                if self.verbose and peak and recent > 0:
                     psnr = 20 * np.log10(peak) - 10 * np.log10(recent)
                     bar.set_postfix_str(f"step {len(curve)}, PSNR {psnr:.2f} dB", False)
-                    bar.update(done - bar.n)
+                bar.update(done - bar.n)
 
             objective = Objective(
                 parameters, self.loss_exponent, inner, adjoint, pool.map, self.deadline
             )
             if self.solver == "lbfgs":
+                assert isinstance(data, TrainingSet)
                 pairs = data.tiles(self.max_tiles)
                 max_iter = self.max_iter or LBFGS_ITERATIONS
                 theta = optimizers.lbfgs(objective, pairs, max_iter, self.tol, report)
@@ -99,14 +112,14 @@ class Training:
             bar.update(1 - bar.n)
         return Outcome(parameters.model(theta), curve, float(np.mean(unconverged or 0)))
 
-    def _full_steps(self, data: TrainingSet) -> float:
+    def _full_steps(self, data: Source) -> float:
         """Return the steps after which a pretrained network would start to overfit."""
         if not self.is_fine_tuning:
             return np.inf
         passes = NOISY_PASSES if data.target_variance else PAIRED_PASSES
         return passes * data.n_pixels / data.batch_pixels
 
-    def _adam_budget(self, data: TrainingSet) -> tuple[int, float]:
+    def _adam_budget(self, data: Source) -> tuple[int, float]:
         """Return the steps, and the floating-point operations, that Adam may take."""
         if self.max_iter is not None:
             return self.max_iter, np.inf

@@ -92,7 +92,8 @@ class AnalysisPrior:
         terms = (self.filters, self.weights, self.penalty, self.smoothing, self.n_scales)
         metric = PRECISION.metric(seen)
         if self.guide is None:
-            return solve_analysis(Energy(*terms, metric), seen, stopping, start)
+            energy = Energy(*terms, metric, operator=seen.operator)
+            return solve_analysis(energy, seen, stopping, start)
 
         if seen.missing is not None:  # only measured pixels give the gradient its size
             measured = max(1 - seen.missing.mean(), LEAST_MEASURED)
@@ -102,7 +103,13 @@ class AnalysisPrior:
         f = seen.f.astype(dtype)
         advice = self.guide.advise(f, seen.noise, seen.conditions, learning)
         is_described = seen.conditions is not None
-        energy = Energy(*terms, metric, advice.weights, seen.noise, is_described)
+        local = advice.weights
+        if seen.operator is not None and seen.noise is not None:
+            # Its data term is over the local variance, so the penalty must be too.
+            local = local.with_values(
+                local.values * Maps.from_array(seen.noise.astype(dtype) ** -2).values
+            )
+        energy = Energy(*terms, metric, local, seen.noise, is_described, seen.operator)
         if advice.centre is not None:
             seen = seen._replace(f=seen.f - advice.centre)
         solved = solve_analysis(energy, seen, stopping, start)
@@ -129,7 +136,7 @@ def solve_analysis(
 ) -> Solved:
     """Minimise an energy whose minimiser is the restored image."""
     solution = energy.minimize(seen.f, start, stopping)
-    if energy.metric is IDENTITY:  # the mean is then known exactly
+    if energy.metric is IDENTITY and seen.operator is None:  # the mean is known exactly
         solution.x[:] += np.mean(seen.f - solution.x, axis=SPATIAL_AXES, keepdims=True)
     return Solved(unbiased(seen, solution.x), solution, seen, energy)
 

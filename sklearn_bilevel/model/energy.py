@@ -9,7 +9,8 @@ from ..kernels import energy as kernels
 from ..kernels.filter_bank import analyze, filter_gradient
 from ..kernels.maps import Maps
 from ..kernels.metric import IDENTITY, Metric
-from ..solvers import smooth
+from ..solvers import joined, smooth
+from ..solvers.joined import OperatorTerm
 from ..solvers.preconditioner import Preconditioner, make_preconditioner
 from ..solvers.starts import blurred_start, diffused_start
 from ..solvers.stopping import Solution, Stopping, working_precision
@@ -27,7 +28,8 @@ class Energy:
 
     ``A_i`` correlates with the filters of group ``i``; there are as many groups as
     weights. ``λ`` are the ``local`` weights, or 1. An analysis model gives its data as
-    ``f``, and a synthesis model's dual as ``b``.
+    ``f``, and a synthesis model's dual as ``b``. An ``operator`` brings its own ``Q`` and
+    ``b``.
     """
 
     filters: Array
@@ -39,6 +41,7 @@ class Energy:
     local: Maps | None = None
     noise: Array | None = None  # each pixel's σ; the penalty there is σ² φ(z / σ)
     starts_by_weights: bool = False  # whether the local weights alone tell where edges are
+    operator: OperatorTerm | None = None
 
     def __post_init__(self) -> None:
         # What each group adds to the Hessian's diagonal at stiff responses, and what all
@@ -48,7 +51,7 @@ class Energy:
         squares = np.sum(self.filters.reshape(len(self.weights), -1) ** 2, axis=1)
         self._stiffness = np.outer(np.abs(curvatures), self.weights * squares)
         at_zero = self._stiffness[0]
-        self._flat_stiffness = (
+        self.flat_stiffness = (
             at_zero.sum() if self.local is None else self.local.combine(at_zero)
         )
 
@@ -64,6 +67,9 @@ class Energy:
             if start is None
             else start.astype(dtype, order="C")
         )
+        if self.operator is not None:
+            terms = (self.lay_out(x), self.operator, self.flat_stiffness)
+            return joined.minimize(*terms, f.astype(dtype), x, stopping)
         b = np.empty((len(x), 0)) if b is None else b
         compiled, preconditioner = self.lay_out(x), self.preconditioner(x)
         data = (f.astype(dtype), b.astype(dtype))
@@ -90,13 +96,13 @@ class Energy:
 
     def preconditioner(self, images: Array) -> Preconditioner:
         """Return one that suits the energy's curvature in flat regions."""
-        return make_preconditioner(images, self._flat_stiffness.astype(images.dtype))
+        return make_preconditioner(images, self.flat_stiffness.astype(images.dtype))
 
     def _start(self, f: Array) -> Array:
         if not self.starts_by_weights:
             return blurred_start(f)
         return diffused_start(
-            f, self._flat_stiffness, 1.0 if self.noise is None else self.noise
+            f, self.flat_stiffness, 1.0 if self.noise is None else self.noise
         )
 
 
@@ -111,6 +117,9 @@ class Linearization:
     def solve(self, b: Array, start: Array | None, stopping: Stopping) -> Solution:
         """Solve ``H v = b``, with ``H = Q + Σ_i A_iᵀ diag(w_i λ_i φ''(A_i x)) A_i``."""
         b = b.astype(self._x.dtype, order="C")
+        if (operator := self._energy.operator) is not None:
+            terms = (self.compiled, operator, self._energy.flat_stiffness)
+            return joined.solve_hessian(*terms, self.curvature, b, stopping)
         v = np.zeros_like(b) if start is None else start.astype(b.dtype, order="C")
         preconditioner = self._energy.preconditioner(b)
         return smooth.solve_hessian(

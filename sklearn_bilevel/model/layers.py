@@ -54,7 +54,7 @@ class Layer:
     weights: Array  # (outputs, inputs, depth, height, width)
     biases: Array  # (outputs, 1 + conditions)
     gains: Array  # (outputs, conditions)
-    _packed: dict[np.dtype, Array] = field(default_factory=dict, init=False, repr=False)
+    _packed: dict[object, Array] = field(default_factory=dict, init=False, repr=False)
 
     def __post_init__(self) -> None:
         check_choice("Layer.kind", self.kind, ("filters", *TAPS))
@@ -105,11 +105,14 @@ class Layer:
         n_images, _, depth, *plane = view.f.shape
         plane = [-(-size // 2**self.level) for size in plane]
         target = Activations.new((n_images, len(self.weights), depth, *plane), dtype)
-        if dtype not in self._packed:
-            self._packed[dtype] = kernels.pack(self._grouped(self.weights), dtype)
-        patches = self._patches(source, target)
+        weights = self.weights
+        if self.kind == "convolution" and plane == [1, 1] and weights.shape[-1] == 3:
+            weights = weights[..., 1:2, 1:2]  # a tiny image's other taps all read zeros
+        if (key := (dtype, weights.shape)) not in self._packed:
+            self._packed[key] = kernels.pack(self._grouped(weights), dtype)
+        patches = self._patches(source, target, weights.shape[2:])
         finish = self._finish(target, skip, conditions)
-        kernels.forward(self._packed[dtype], source, target, patches, finish)
+        kernels.forward(self._packed[key], source, target, patches, finish)
         return target
 
     def backward(
@@ -140,7 +143,7 @@ class Layer:
                 source,
                 by_source,
                 error,
-                self._patches(source, output),
+                self._patches(source, output, self.weights.shape[2:]),
             )
         by_constants = by_biases.sum(axis=0)[:, None]
         return {
@@ -157,12 +160,14 @@ class Layer:
         biases = self.biases[:, 0] + np.einsum("nk,ok->no", conditions, self.biases[:, 1:])
         return Finish.of(target, np.exp(log_gains), biases, skip, self.rectified)
 
-    def _patches(self, source: Activations, target: Activations) -> tuple[Patches, Patches]:
+    def _patches(
+        self, source: Activations, target: Activations, taps: Shape
+    ) -> tuple[Patches, Patches]:
         if self.kind == "down":
             return halving(_grid(source))
         if self.kind == "up":
             return halving(_grid(target))[::-1]
-        return windows(_grid(source), self.weights.shape[2:], self.dilation)
+        return windows(_grid(source), taps, self.dilation)
 
     def _grouped(self, weights: Array) -> Array:
         """View weights as the kernels take them."""

@@ -10,6 +10,7 @@ from ..images.outliers import without_outliers
 from ..images.windows import stretched
 from ..noise.brightness import Brightness
 from ..noise.description import Noise
+from ..solvers.joined import OperatorTerm
 from .conditions import conditions, shared_units
 from .sensor import Sensor
 
@@ -31,6 +32,7 @@ class Observation(NamedTuple):
     brightness: Brightness | None
     noise: Array | None = None  # each pixel's level in f, for all channels; None for 1
     conditions: Array | None = None  # the rest of the noise's description, a row an image
+    operator: OperatorTerm | None = None  # a data term around f, in place of ½‖u - f‖²
 
     def in_own_units(self, u: Array, tiles: Array) -> Array:
         """Return the result for ``tiles``, given the restored ``f``."""

@@ -4,13 +4,12 @@ import warnings
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cache, partial
-from numbers import Integral
 from typing import Any
 
 import numpy as np
 from sklearn.exceptions import ConvergenceWarning
 
-from .._checks import check_number
+from .._checks import check_n_jobs, check_number
 from .._parallel import run_tasks
 from .._typing import Array
 from ..images.holes import blank_channels
@@ -42,8 +41,7 @@ class Settings:
         check_number("noise_level", level, allow_zero=True, also=[None, "auto"])
         check_number("inner_tol", tol)
         check_number("inner_max_iter", max_iter, integer=True)
-        if not isinstance(n_jobs, Integral | None) or n_jobs == 0:
-            raise ValueError(f"n_jobs must be a non-zero integer or None; got {n_jobs!r}.")
+        check_n_jobs(n_jobs)
         return cls(level, Stopping(float(tol), int(max_iter)), params["n_jobs"])
 
     def estimates_levels(self, calibration: Calibration) -> bool:

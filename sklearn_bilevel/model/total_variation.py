@@ -77,13 +77,13 @@ class TotalVariation:
     ) -> Solved:
         """Restore a stack. `pull_back` needs it solved for ``learning``."""
         weight = self._weight(seen.units.max())
-        is_plain = seen.sensor is None and seen.missing is None
+        is_plain = seen.sensor is None and seen.missing is None and seen.operator is None
         if is_plain and not (learning or self.smoothing):
             solution = solve_rof(seen.f, weight, stopping, (1, *self.spacing)[-3:])
             return Solved(solution.x, solution, seen)
         least = NEARLY_EXACT if learning or not self.smoothing else 0
         terms = (self.filters, np.array([weight]), L1, max(self.smoothing, least))
-        energy = Energy(*terms, metric=PRECISION.metric(seen))
+        energy = Energy(*terms, metric=PRECISION.metric(seen), operator=seen.operator)
         return solve_analysis(energy, seen, stopping, start)
 
     def pull_back(

@@ -8,7 +8,7 @@ from sklearn.utils import check_random_state
 
 from .._checks import check_choice, check_number
 from .._typing import Array
-from ..images.arrays import as_real_array, is_collection, result_dtype
+from ..images.arrays import RGBA, as_real_array, is_collection, result_dtype
 from ..images.holes import filled
 from ..images.outliers import without_outliers
 from ..images.windows import Window, cover, read, widened
@@ -16,7 +16,6 @@ from .blind import describe_noise
 from .description import Noise
 from .report import NoiseDescription
 
-RGBA = 4  # a last axis no longer than this holds channels, not columns
 MAP_WINDOW = (1, 512, 512)  # maps are made piece by piece
 MAP_MARGIN = 5  # as far as the blur of local brightness reaches
 

@@ -65,6 +65,12 @@ def band_powers(planes: Array) -> Array:
     return powers.reshape(*planes.shape[:-2], N_BANDS)
 
 
+def band_means(powers: Array, shape: Shape) -> Array:
+    """Return each band's mean of the powers of ``rfft2``; 1 if it has no frequencies."""
+    totals, areas = powers.ravel() @ _areas(shape), _areas(shape).sum(axis=0)
+    return np.divide(totals, areas, out=np.ones(N_BANDS), where=areas > 0)
+
+
 def density(powers: Array, shape: Shape) -> Array:
     """Return the power at each frequency of ``rfft2``, for each row of band powers."""
     # Overlapping bands blur a spectrum. Their heights are sharpened until they do not.

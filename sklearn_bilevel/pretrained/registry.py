@@ -6,11 +6,14 @@ from pathlib import Path
 
 import numpy as np
 
+from ..model.analysis import AnalysisPrior
 from ..model.model import Calibration
+from ..solvers.stopping import Stopping
 from ..storage.files import Saved, read_file
 
 ANALYSIS_MODELS = ("gray", "gray-fast", "color", "volume", "paper-analysis")
 SYNTHESIS_MODELS = ("paper-synthesis",)
+INVERSE_STOPPING = Stopping(0.03, 1000)  # as in the training of the priors for operators
 
 
 @cache
@@ -20,3 +23,12 @@ def read_pretrained(name: str) -> Saved:
     scales = np.ones(saved.model.n_channels)
     calibration = Calibration(np.nan, scales, varies=True, is_pretrained=True)
     return saved._replace(model=replace(saved.model, calibration=calibration))
+
+
+def read_inverse(spatial_ndim: int) -> AnalysisPrior:
+    """Return the prior that was trained through operators, for images or for volumes."""
+    prior = read_pretrained(
+        "inverse" if spatial_ndim == 2 else "inverse-volume"
+    ).model.prior
+    assert isinstance(prior, AnalysisPrior)
+    return prior

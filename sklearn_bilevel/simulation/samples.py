@@ -13,11 +13,12 @@ from ..noise.description import Noise
 from ..noise.residuals import describe_residuals
 from .draws import choose, log_uniform
 from .noises import NOISES, Shot
-from .scenes import Photographs, make_scene
+from .scenes import PHOTOGRAPHIC, Photographs, make_scene
 
 SCENE_ODDS = {
     "photograph": 38,
     "close_up": 12,
+    "patterned": 3,
     "fluorescence": 20,
     "spots": 9,
     "filaments": 7,
@@ -59,10 +60,7 @@ def draw_shot(rng: Generator, shape: Shape, photographs: Photographs) -> Shot:
     """Draw a scene and its noise from the whole mixture."""
     scene = choose(rng, SCENE_ODDS if shape[0] == 1 else COLOUR_SCENE_ODDS)
     noise = choose(rng, NOISE_ODDS if shape[0] == 1 else COLOUR_NOISE_ODDS)
-    is_exact = noise in ("white", "photon", "correlated") and scene not in (
-        "photograph",
-        "close_up",
-    )
+    is_exact = noise in ("white", "photon", "correlated") and scene not in PHOTOGRAPHIC
     level = log_uniform(
         rng, *(FAINT_LEVELS if is_exact and rng.random() < 0.25 else LEVELS)
     )

@@ -20,6 +20,7 @@ from .draws import (
 
 Photographs = Sequence[Array]  # of 0 to 255: (height, width), or with RGB last
 LUMA = np.array([0.299, 0.587, 0.114])
+PHOTOGRAPHIC = ("photograph", "close_up", "patterned")  # with their own colours and noise
 BAYER = np.array([[0, 1], [1, 2]])
 
 
@@ -52,6 +53,34 @@ def close_up(rng: Generator, shape: Shape, photographs: Photographs) -> Array:
     return mean + min(log_uniform(rng, 0.2, 2), 1) * (crop - mean)
 
 
+def patterned(rng: Generator, shape: Shape, photographs: Photographs) -> Array:
+    """Return a photograph of which a part bears folded stripes or checks, as cloth does."""
+    size = shape[1:]
+    picture = blur(photograph(rng, shape, photographs), log_uniform(rng, 0.2, 2))
+    period, angle, pattern = (
+        log_uniform(rng, 2.6, 12),
+        rng.uniform(0, np.pi),
+        np.zeros(size),
+    )
+    for turn in angle + np.pi / 2 * np.arange(choose(rng, {1: 2, 2: 1})):
+        along = np.tensordot([np.cos(turn), np.sin(turn)], np.indices(size), 1)
+        width = log_uniform(rng, 6, 25)
+        phases = (
+            2
+            * np.pi
+            / period
+            * (along + rng.uniform(0, 0.3) * width * clouds(rng, size, width))
+        )
+        sharpness = log_uniform(rng, 0.3, period / 3)
+        pattern += np.tanh(sharpness * (np.sin(phases) + rng.uniform(-0.5, 0.5))) / np.tanh(
+            sharpness
+        )
+    region = blur(
+        1.0 * (clouds(rng, size, log_uniform(rng, 8, 30)) > rng.uniform(-1, 0.5)), 0.7
+    )
+    return picture * (1 + log_uniform(rng, 0.08, 0.5) * region * pattern)
+
+
 def resized(image: Array, size: Sequence[int], method: Image.Resampling) -> Array:
     """Resample each channel, as imaging programs do."""
     planes = (Image.fromarray(np.ascontiguousarray(own, np.float32)) for own in image)
@@ -74,7 +103,7 @@ def spots(rng: Generator, shape: Shape, photographs: Photographs) -> Array:
     size = np.array(shape[1:])
     count = 1 + rng.poisson(size.prod() * log_uniform(rng, 3e-4, 4e-2))
     heights = np.exp(rng.choice([0, 0.4, 1, 2]) * rng.standard_normal(count))
-    points = _splat(rng.random((2, count)) * size[:, None], heights, shape[1:])
+    points = splat(rng.random((2, count)) * size[:, None], heights, shape[1:])
     return _on_haze(rng, blur(points, log_uniform(rng, 0.6, 3)))
 
 
@@ -88,7 +117,7 @@ def filaments(rng: Generator, shape: Shape, photographs: Photographs) -> Array:
     steps = np.array([np.sin(angles), np.cos(angles)]) / 2
     places = rng.random((2, count, 1)) * size[:, None, None] + steps.cumsum(axis=2)
     heights = np.repeat(np.exp(rng.normal(0, 0.5, count)), length)
-    lines = _splat(places.reshape(2, -1), heights, shape[1:])
+    lines = splat(places.reshape(2, -1), heights, shape[1:])
     return _on_haze(rng, blur(lines, log_uniform(rng, 0.6, 2.5)))
 
 
@@ -150,8 +179,7 @@ def text(rng: Generator, shape: Shape, photographs: Photographs) -> Array:
     )
     places = 1 + strokes.reshape(2, n_letters, -1) * 0.65 * cell[:, None, None]
     inked = [
-        _splat(places[:, k], np.ones(places.shape[2]), tuple(cell))
-        for k in range(n_letters)
+        splat(places[:, k], np.ones(places.shape[2]), tuple(cell)) for k in range(n_letters)
     ]
     letters = np.minimum(
         blur(np.array([*inked, *np.zeros((3, *cell))]), height / 30)
@@ -198,6 +226,7 @@ SCENES: dict[str, Callable[[Generator, Shape, Photographs], Array]] = {
     for kind in (
         photograph,
         close_up,
+        patterned,
         fluorescence,
         spots,
         filaments,
@@ -213,7 +242,7 @@ SCENES: dict[str, Callable[[Generator, Shape, Photographs], Array]] = {
 
 def make_scene(rng: Generator, kind: str, shape: Shape, photographs: Photographs) -> Array:
     """Return a scene of about 0 to 1. In colour, it may hold several dyes or inks."""
-    if kind in ("photograph", "close_up"):
+    if kind in PHOTOGRAPHIC:
         return SCENES[kind](rng, shape, photographs)
     n_dyes = 1 if shape[0] == 1 else choose(rng, {1: 2, 2: 2, 3: 1})
     dyes = np.array([SCENES[kind](rng, shape, photographs) for _ in range(n_dyes)])
@@ -230,7 +259,7 @@ def _on_haze(rng: Generator, image: Array) -> Array:
     return image + log_uniform(rng, 0.005, 0.4) * image.max() * haze
 
 
-def _splat(places: Array, heights: Array, size: Shape) -> Array:
+def splat(places: Array, heights: Array, size: Shape) -> Array:
     """Share each point between its four nearest pixels, wrapping around the borders."""
     corners, image = np.floor(places).astype(int), np.zeros(size[0] * size[1])
     for shift in np.ndindex(2, 2):

@@ -101,6 +101,16 @@ def make_stack(rng: Generator, kind: str, shape: Shape, photographs: Photographs
     return stack.clip(0) / max(stack.max(), 1)
 
 
+def flashes(rng: Generator, shape: Shape) -> Array:
+    """Return a few round spots of heights up to 1, each in a single frame."""
+    frames, places = np.zeros(shape), np.indices(shape[1:])
+    for k in rng.integers(shape[0], size=rng.integers(1, shape[0] // 2 + 2)):
+        offsets = places - rng.uniform(0, shape[1:])[:, None, None]
+        radii = np.hypot(*offsets) / log_uniform(rng, 0.8, 3.5)
+        frames[k] += rng.uniform(0.5, 1) * np.exp(-(radii**2) / 2)
+    return frames
+
+
 def _moving(
     rng: Generator, shape: Shape, photographs: Photographs, kind: str | None = None
 ) -> Array:

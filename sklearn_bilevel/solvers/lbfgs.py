@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from .._typing import Array
-from ..kernels.compilation import subroutine
+from ..kernels.compilation import kernel, subroutine
 from .algebra import assign, combine, dot
 from .preconditioner import Preconditioner, from_image, to_image
 from .stopping import Solution, Stopping
@@ -104,7 +104,7 @@ def iterate(
     solution.n_iter[k], solution.converged[k] = n_iter, square <= stopping.tol**2
 
 
-@subroutine
+@kernel
 def _apply_inverse_hessian(
     vector: Array, history: History, newest: int, scale: float
 ) -> None:

@@ -40,6 +40,12 @@ def make_preconditioner(images: Array, stiffness: Array) -> Preconditioner:
     return Preconditioner(gains, strides, links, np.empty_like(links[0]))
 
 
+def no_preconditioner(image: Array) -> Preconditioner:
+    """Return the identity, for a stack of one image."""
+    nothing = np.empty((1, 0), image.dtype)
+    return Preconditioner(nothing, np.empty(0, int), nothing, nothing[0])
+
+
 @kernel
 def to_image(preconditioner: Preconditioner, k: int, step: Array, out: Array) -> None:
     """Turn a step in image ``k``'s ``ξ`` into one in ``x``."""

@@ -5,9 +5,9 @@ from typing import Any
 
 from .._checks import check_choice
 from .._typing import Shape
+from ..images.arrays import RGBA
 from ..images.windows import Window
 
-RGBA = 4
 FEW_SLICES = 4  # with fewer along Z, a longer T has more neighbours to offer
 
 

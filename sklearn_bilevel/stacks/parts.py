@@ -8,6 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from .._typing import Array
+from ..images.arrays import RGBA
 from ..images.survey import survey
 from ..images.windows import WHOLE, as_planes, has_two_values, read
 from ..model.model import Model
@@ -17,7 +18,7 @@ from ..noise.description import Noise
 from ..noise.rician import as_rician
 from ..noise.structure import RELATION_VALUES, are_related, neighbours_help
 from ..pretrained.registry import read_pretrained
-from .axes import RGBA, Axes
+from .axes import Axes
 from .levels import Given
 from .sample import Sample
 

@@ -18,8 +18,17 @@ from typing import Any
 import numpy as np
 
 from .._typing import Array
+from ..operators import Blur, Downsample, FourierSampling, Radon
 
 PathLike = str | os.PathLike[str]
+
+# Each operator's fields in a file, in the order of its constructor.
+OPERATORS: dict[type, tuple[str, ...]] = {
+    Blur: ("image_shape", "psf", "boundary", "channel_axis"),
+    Downsample: ("image_shape", "factor", "psf"),
+    FourierSampling: ("mask", "centered", "sensitivities"),
+    Radon: ("image_shape", "angles"),
+}
 
 # What reading a file that is foreign, truncated or damaged can raise.
 DAMAGE = (
@@ -72,6 +81,9 @@ def encode(name: str, value: Any, arrays: dict[str, Array]) -> Any:
         return None
     if isinstance(value, np.random.RandomState):
         return {"random_state": encode(name, value.get_state(), arrays)}
+    if (kind := type(value)) in OPERATORS:
+        fields = [getattr(value, own) for own in OPERATORS[kind]]
+        return {"operator": encode(name, [kind.__name__, *fields], arrays)}
     array = np.asarray(value)
     if array.dtype != object:
         arrays[name] = array
@@ -102,6 +114,9 @@ def decode(value: Any, arrays: Any) -> Any:
             state = np.random.RandomState()
             state.set_state(decode(content, arrays))
             return state
+        case "operator":
+            name, *fields = decode(content, arrays)
+            return {own.__name__: own for own in OPERATORS}[name](*fields)
         case "sensor" | "guide":  # versions 1 and 2 held their fields in a tuple
             return decode(content, arrays)
     raise KeyError(kind)

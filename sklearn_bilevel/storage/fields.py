@@ -106,7 +106,12 @@ def from_fields(fields: Fields, class_name: str) -> Model:
         )
 
     prior: Prior
-    if PRIORS[class_name] is AnalysisPrior:
+    kind: type
+    if class_name == "Reconstructor":
+        kind = AnalysisPrior if "analysis.filters" in fields else TotalVariation
+    else:
+        kind = PRIORS[class_name]
+    if kind is AnalysisPrior:
         unused["analysis.penalty"] = FixedPenalty.of(fields["analysis.penalty"])
         layers: list[Layer] = []
         while f"layer.{(k := len(layers))}.kind" in unused:
@@ -116,7 +121,7 @@ def from_fields(fields: Fields, class_name: str) -> Model:
         form = [unused.pop(f"guide.{name}") for name in PARTS[Guide][1] if layers]
         prior = build(AnalysisPrior, Guide(tuple(layers), *form) if layers else None)
     else:
-        prior = build(PRIORS[class_name])
+        prior = build(kind)
     calibration = build(Calibration, optional(Noise))
     model = Model(prior, optional(Sensor), calibration, build(Layout))
     if unused:

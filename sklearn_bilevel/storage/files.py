@@ -11,7 +11,7 @@ from .archive import DAMAGE, PathLike, decode, encode, write_archive
 from .fields import from_fields, to_fields
 from .migrations import MIGRATIONS
 
-FORMAT, VERSION = "sklearn_bilevel", 4
+FORMAT, VERSION = "sklearn_bilevel", 5
 SECTIONS = ("params", "model", "fitted")
 # The fitted attributes that tell of the last fit, and are no part of its model.
 HISTORY = ("loss_curve_", "n_iter_", "n_features_in_", "feature_names_in_")

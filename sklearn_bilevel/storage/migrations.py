@@ -132,8 +132,14 @@ def _from_version_3(sections: Sections) -> Sections:
     return sections | {"model": sections["model"] | {"guide.has_centre": False}}
 
 
+def _from_version_4(sections: Sections) -> Sections:
+    """Version 5 only added the reconstructor, and its operators."""
+    return sections
+
+
 MIGRATIONS: dict[int, Callable[[Sections], Sections]] = {
     1: _from_version_1,
     2: _from_version_2,
     3: _from_version_3,
+    4: _from_version_4,
 }

@@ -13,7 +13,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from PIL import Image, ImageOps
 from skimage import data
 
-from sklearn_bilevel import TVDenoiser, add_noise, denoise, load
+from sklearn_bilevel import TVDenoiser, add_noise, deconvolve, denoise, load
 from sklearn_bilevel.__main__ import main
 from sklearn_bilevel.commands import denoise as command
 from sklearn_bilevel.stacks import blocks
@@ -285,3 +285,20 @@ def test_the_package_runs_as_a_program():
     result = subprocess.run(words, capture_output=True, text=True)
     assert result.returncode == 1
     assert "absent.tif was skipped" in result.stderr
+
+
+@pytest.mark.parametrize("psf_axes", ["YX", "CYX", "ZCYX"])
+def test_a_psf_deconvolves_each_plane_or_volume(psf_axes, rng, capsys):
+    stack = np.concatenate(STACK)[None, ..., :16, :20].astype("f4")
+    psf = rng.uniform(1, 2, (3, 2, 3, 3)[-len(psf_axes) :]).astype("f4")
+    for name, array, axes in (("in.tif", stack, "TZCYX"), ("psf.tif", psf, psf_axes)):
+        tifffile.imwrite(name, array, imagej=True, metadata={"axes": axes})
+    assert run("denoise", "in.tif", "-o", "out.tif", "--psf", "psf.tif") == 0
+    part = np.s_[:] if psf_axes == "ZCYX" else 4
+    expected = deconvolve(stack[0, part], psf, channel_axis=-3)
+    assert_allclose(tifffile.imread("out.tif")[part], expected, rtol=1e-4)
+
+    assert run("denoise", "in.tif", "-o", "psf.tif", "--psf", "psf.tif", "--overwrite") == 1
+    tifffile.imwrite("psf.tif", np.zeros((5, 5)))
+    assert run("denoise", "in.tif", "-o", "new.tif", "--psf", "psf.tif") == 1
+    assert "sum well above 0" in capsys.readouterr().err

@@ -32,7 +32,9 @@ def psnr(restored, clean):
 def test_the_models_take_less_than_eight_megabytes():
     package = Path(sklearn_bilevel.__file__).parent
     files = list(package.glob("pretrained/*.npz"))
-    assert sorted(file.stem for file in files) == sorted([*GRAY, "color", "volume"])
+    assert sorted(file.stem for file in files) == sorted(
+        [*GRAY, "color", "volume", "inverse", "inverse-volume"]
+    )
     assert sum(file.stat().st_size for file in package.rglob("*.npz")) < 8e6
 
 

@@ -2,6 +2,7 @@
 
 import argparse
 import time
+import tracemalloc
 from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
@@ -64,6 +65,15 @@ def timed(function: Callable[..., Any], *args: Any, **kwargs: Any) -> tuple[Any,
     start = time.perf_counter()
     result = function(*args, **kwargs)
     return result, time.perf_counter() - start
+
+
+def traced(function: Callable[..., Any], *args: Any) -> tuple[int, float]:
+    """Return a call's peak allocation in MB, NumPy's and numba's, and its seconds."""
+    tracemalloc.start()
+    _, seconds = timed(function, *args)
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    return round(peak / 1e6), seconds
 
 
 def median_time(function: Callable[..., Any], *args: Any, repeats: int = 7) -> float:

@@ -1,5 +1,6 @@
 """Deblurring, deconvolution of photon counts, CT, MRI, and learning through an operator."""
 
+from functools import partial
 from itertools import product
 from pathlib import Path
 
@@ -33,26 +34,41 @@ def shake_kernel(data: Path, number: int) -> np.ndarray:
     return kernel / kernel.sum()
 
 
+def plug_and_play(network: Network, image: np.ndarray, psf: np.ndarray, level: float):
+    """Take eight steps of half-quadratic splitting, with DPIR's schedule."""
+    point = np.zeros(image.shape)
+    point[0, 0] = 1
+    transfer = np.fft.rfft2(ndimage.convolve(point, psf, mode="wrap"))
+    back = transfer.conj() * np.fft.rfft2(image)
+    for sigma in np.geomspace(49, level, 8):
+        weight = 0.23 * (level / sigma) ** 2
+        spectrum = (back + weight * np.fft.rfft2(image)) / (np.abs(transfer) ** 2 + weight)
+        image = network(np.fft.irfft2(spectrum, image.shape), sigma)
+    return image
+
+
 def deblurring(data: Path) -> None:
     clean, network = [load(data / "set12")[k] for k in (0, 1, 4)], ffdnet(data)
-    print_header(
-        "noise", "kernel", "`deconvolve`", "not told the level", "ms", "FFDNet calls"
-    )
+    methods = {
+        "FFDNet, plug and play": partial(plug_and_play, network),
+        "`deconvolve`": partial(deconvolve, boundary="wrap"),
+        "not told the level": lambda x, psf, _: deconvolve(x, psf, boundary="wrap"),
+    }
+    print_header("noise", "kernel", *methods, "ms", "FFDNet calls")
     rows = []
     for level, number in product((2.55, 7.65), (2, 4)):
         psf = shake_kernel(data, number)
-        blurred = add_noise(
-            [ndimage.convolve(x, psf, mode="wrap") for x in clean], level, 1
-        )
+        blurred = [ndimage.convolve(x, psf, mode="wrap") for x in clean]
+        blurred = add_noise(blurred, level, 1)
         scores = [
-            psnrs(
-                [deconvolve(x, psf, own, None, "wrap").clip(0, 255) for x in blurred], clean
-            )
-            for own in (level, "auto")
+            psnrs([method(x, psf, level).clip(0, 255) for x in blurred], clean).mean()
+            for method in methods.values()
         ]
-        ours = median_time(deconvolve, blurred[0], psf, level, None, "wrap")
+        ours = np.mean(
+            [median_time(methods["`deconvolve`"], x, psf, level) for x in blurred]
+        )
         calls = ours / median_time(network, blurred[0], level)
-        rows.append([*np.mean(scores, axis=1), 1000 * ours, calls])
+        rows.append([*scores, 1000 * ours, calls])
         print_row(level, number, *rows[-1])
     print_row("mean", "", *np.mean(rows, axis=0))
 

@@ -1,12 +1,11 @@
 """Memory, time and seams on very large inputs."""
 
 import tempfile
-import tracemalloc
 from pathlib import Path
 from unittest import mock
 
 import numpy as np
-from common import print_header, print_row, scene, timed
+from common import print_header, print_row, scene, traced
 from skimage import data
 
 from sklearn_bilevel import (
@@ -24,15 +23,6 @@ MODELS = {
     "log": lambda **params: AnalysisOperatorLearner(penalty="log", max_time=8, **params),
     "synthesis": lambda **params: SynthesisDictionaryLearner(max_time=8, **params),
 }
-
-
-def traced(function, *args) -> tuple[int, float]:
-    """Return a call's peak allocation in MB, NumPy's and numba's, and its seconds."""
-    tracemalloc.start()
-    _, seconds = timed(function, *args)
-    peak = tracemalloc.get_traced_memory()[1]
-    tracemalloc.stop()
-    return round(peak / 1e6), seconds
 
 
 def seam_error(model, image: np.ndarray) -> float:

@@ -1,11 +1,21 @@
 """The pretrained models: quality, peers, other photographs, and fine-tuning."""
 
 from collections.abc import Callable
+from itertools import product
 from pathlib import Path
 
 import bm3d
 import numpy as np
-from common import load, print_header, print_row, psnrs, run_parts, timed
+from common import (
+    load,
+    median_time,
+    print_header,
+    print_row,
+    psnrs,
+    run_parts,
+    timed,
+    traced,
+)
 from instruments import microscope_pairs
 from networks import Network
 from skimage import data as samples
@@ -59,6 +69,23 @@ def peers(data: Path) -> None:
             )
 
 
+def sizes(data: Path) -> None:
+    """Time one float32 photograph of each size, made by mirroring a small one."""
+    print_header("model", "side", "ms", "times as fast as FFDNet", "MB")
+    for name, side in product(("gray", "gray-fast", "color"), (256, 1024, 4096)):
+        kind = name.removesuffix("-fast")
+        base = samples.astronaut() if kind == "color" else samples.camera()
+        widths = [(0, side)] * 2 + [(0, 0)] * (base.ndim - 2)
+        image = np.pad(base, widths, "symmetric")[:side, :side].astype(np.float32)
+        image, repeats = add_noise(image, 25, 1), max(2048 // side, 1)
+        model = load_pretrained(name, noise_level=25, n_jobs=2)
+        ffdnet = Network(data / "peers" / f"ffdnet_{kind}.onnx")
+        memory, _ = traced(model.transform, image)
+        ours = median_time(model.transform, image, repeats=repeats)
+        theirs = median_time(ffdnet, image, 25, repeats=repeats)
+        print_row(name, side, round(1000 * ours), theirs / ours, memory)
+
+
 def other_photographs(data: Path) -> None:
     names = ("astronaut", "chelsea", "coffee", "rocket", "immunohistochemistry")
     color = [getattr(samples, name)()[:300, 100:400].astype(float) for name in names]
@@ -97,4 +124,4 @@ def fine_tuning(data: Path) -> None:
 
 
 if __name__ == "__main__":
-    run_parts(__doc__, [quality, peers, other_photographs, fine_tuning])
+    run_parts(__doc__, [quality, peers, sizes, other_photographs, fine_tuning])

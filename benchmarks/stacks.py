@@ -1,15 +1,21 @@
 """Volumes, films, magnitude images, and a large file."""
 
+import math
 import os
+import resource
 import subprocess
 import sys
 import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
 import bm4d
+import dask.array
 import numpy as np
 import tifffile
 from common import median_time, print_header, print_row, psnrs, run_parts, timed
+from dask.distributed import Client
 from scipy import ndimage, optimize
 
 from sklearn_bilevel import add_noise, denoise
@@ -88,32 +94,54 @@ def magnitudes(data: Path) -> None:
         print_row(level, *psnrs([noisy, *both], [clean] * 3), both[1][..., :30].mean())
 
 
-def large_files(data: Path, time_points: tuple[int, ...] = (3, 30)) -> None:
-    """Denoise hyperstacks of 16 bits from file to file, each in a process of its own."""
+@contextmanager
+def hyperstack(data: Path, count: int) -> Iterator[tuple[Path, tuple]]:
+    """Write so many time points of 16-bit photon counts; yield the file and its shape."""
     volume = tifffile.imread(data / "volumes" / "colin27.tif")[:N_SLICES]
     volume = np.tile(volume, (1, *np.array(PLANE) // 128))
+    shape, rng = (count, N_SLICES, N_CHANNELS, *PLANE), np.random.default_rng(0)
+    planes = (rng.poisson(volume[z] / 8).astype("u2") for _, z, _ in np.ndindex(shape[:3]))
+    with tempfile.TemporaryDirectory() as folder:
+        options = {"shape": shape, "dtype": "u2", "metadata": {"axes": "TZCYX"}}
+        tifffile.imwrite(path := Path(folder, "in.tif"), planes, imagej=True, **options)
+        yield path, shape
+
+
+def print_cost(shape: tuple, seconds: float, kilobytes: int) -> None:
+    size = math.prod(shape)
+    print_row(2 * size / 1e9, round(seconds), 1e6 * seconds / size, kilobytes // 1000)
+
+
+def large_files(data: Path, time_points: tuple[int, ...] = (3, 30)) -> None:
+    """Denoise hyperstacks from file to file, each in a process of its own."""
     print_header("GB", "seconds", "µs a pixel", "peak memory, MB")
     for count in time_points:
-        shape, rng = (count, N_SLICES, N_CHANNELS, *PLANE), np.random.default_rng(0)
-        planes = (
-            rng.poisson(volume[z] / 8).astype("u2") for _, z, _ in np.ndindex(shape[:3])
-        )
-        with tempfile.TemporaryDirectory() as folder:
-            source, target = Path(folder, "in.tif"), Path(folder, "out.tif")
-            options = {"shape": shape, "dtype": "u2", "metadata": {"axes": "TZCYX"}}
-            tifffile.imwrite(source, planes, imagej=True, **options)
-            words = ["-m", "sklearn_bilevel", "denoise", source, "-o", target, "--quiet"]
-            child = subprocess.Popen([sys.executable, *words])
+        with hyperstack(data, count) as (source, shape):
+            words = ["denoise", source, "-o", source.with_name("out.tif"), "--quiet"]
+            child = subprocess.Popen([sys.executable, "-m", "sklearn_bilevel", *words])
             (_, status, usage), seconds = timed(os.wait4, child.pid, 0)
             assert status == 0
-            size = np.prod(shape)
-            print_row(
-                2 * size / 1e9,
-                round(seconds),
-                1e6 * seconds / size,
-                usage.ru_maxrss // 1000,
-            )
+            print_cost(shape, seconds, usage.ru_maxrss)
+
+
+def cluster(data: Path, count: int = 30) -> None:
+    """Denoise the same hyperstack on two Dask workers, each of which reads its own part."""
+
+    def read(path: Path, block_id: tuple) -> np.ndarray:
+        return np.array(tifffile.memmap(path, mode="r")[block_id[0], None])
+
+    def peak() -> int:
+        return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
+
+    print_header("GB", "seconds", "µs a pixel", "a worker's peak memory, MB")
+    options = {"n_workers": 2, "threads_per_worker": 1, "dashboard_address": None}
+    with hyperstack(data, count) as (source, shape), Client(**options) as client:
+        chunks = ((1,) * count, *shape[1:])
+        array = dask.array.map_blocks(read, source, chunks=chunks, dtype="u2")
+        mean, seconds = timed(denoise(array, axes="TZCYX").mean().compute)
+        assert np.isclose(mean, array.mean().compute(), rtol=0.005)
+        print_cost(shape, seconds, max(client.run(peak).values()))
 
 
 if __name__ == "__main__":
-    run_parts(__doc__, [volumes, films, flashes, magnitudes, large_files])
+    run_parts(__doc__, [volumes, films, flashes, magnitudes, large_files, cluster])

@@ -7,7 +7,7 @@ same command again to resume from the latest checkpoint.
 import argparse
 import pickle
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
@@ -42,6 +42,7 @@ from sklearn_bilevel.solvers.stopping import Stopping
 PACKAGE = Path(__file__).parents[1] / "sklearn_bilevel" / "pretrained"
 TINT_GAIN = 2  # about the norm that learning gives a filter
 PROBLEMS = {2: 5, 3: 2}  # in a step through operators, by spatial_ndim
+CLIPPED_MEDIANS = 2
 INNER_ITERATIONS, ADJOINT = 40, Stopping(0.15, 20)
 WARM_UP, DECAYING_SHARE = 100, 0.6  # steps; then the rate is level, and falls at the end
 SAVING_STEPS = 250
@@ -89,6 +90,20 @@ def measurements(
     return lambda left: stages.next_batch()
 
 
+def clipped_map(evaluate: Callable, pairs: list[Pair]) -> Iterator:
+    """Keep each gradient near the median: a few are a thousand times as large."""
+    terms = list(map(evaluate, pairs))
+    norms = [
+        np.linalg.norm([np.linalg.norm(own) for own in term.gradients.values()])
+        for term in terms
+    ]
+    limit = CLIPPED_MEDIANS * np.quantile(norms, 0.5, method="lower")
+    for term, norm in zip(terms, norms, strict=True):
+        factor = float(limit / norm) if norm > limit else 1.0
+        scaled = {name: factor * own for name, own in term.gradients.items()}
+        yield term._replace(gradients=scaled)
+
+
 @dataclass
 class Recipe:
     start: Callable[[], Model]
@@ -96,6 +111,7 @@ class Recipe:
     inner_tol: float = 0.1
     horizon: int = 20  # in pixels; the tests check the seams that it leaves
     batches: Callable[..., Batches] = noisy_patches
+    map: Callable = map
 
 
 def grey_start(n_filters: int, side: int, levels: list[tuple[int, int, int]]) -> Model:
@@ -220,7 +236,7 @@ def inverse_start(name: str) -> Model:
     return with_fields(model, unlearned)
 
 
-INVERSE = {"inner_tol": INVERSE_STOPPING.tol, "batches": measurements}
+INVERSE = {"inner_tol": INVERSE_STOPPING.tol, "batches": measurements, "map": clipped_map}
 RECIPES = {
     "gray": Recipe(
         partial(grey_start, 16, 5, [(32, 1, 1), (64, 2, 2), (96, 6, 0)]),
@@ -235,9 +251,9 @@ RECIPES = {
     ),
     "color": Recipe(colour_start, [Stage(20_000, 0.006, 0.6)], horizon=16),
     "volume": Recipe(volume_start, [Stage(7000, 0.008), Stage(7000, 0.005)], horizon=12),
-    "inverse": Recipe(partial(inverse_start, "gray"), [Stage(2500, 0.004)], **INVERSE),
+    "inverse": Recipe(partial(inverse_start, "gray"), [Stage(8000, 0.0025)], **INVERSE),
     "inverse-volume": Recipe(
-        partial(inverse_start, "volume"), [Stage(500, 0.004)], horizon=12, **INVERSE
+        partial(inverse_start, "volume"), [Stage(1000, 0.002)], horizon=12, **INVERSE
     ),
 }
 
@@ -252,7 +268,7 @@ def train(
         theta, adam, rng = pickle.loads(checkpoint.read_bytes())
     inner, losses = Stopping(recipe.inner_tol, INNER_ITERATIONS), []
     next_batch = recipe.batches(rng, model, stage, photographs)
-    objective = Objective(parameters, 0.5, inner, ADJOINT)
+    objective = Objective(parameters, 0.5, inner, ADJOINT, recipe.map)
     while (left := 1 - adam.n_steps / stage.steps) > 0:
         evaluation = objective(theta, next_batch(left))
         if not np.isfinite(evaluation.gradient).all():

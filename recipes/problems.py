@@ -17,15 +17,16 @@ from sklearn_bilevel.simulation.scenes import make_scene
 from sklearn_bilevel.simulation.stacks import make_stack
 
 SIDE, VOLUME_SHAPE = 80, (20, 32, 32)
-KINDS = {"shake": 36, "optics": 26, "mri": 14, "ct": 18, "downsample": 6}
+KINDS = {"shake": 50, "optics": 27, "mri": 9, "ct": 10, "downsample": 4}
 PSF_ODDS = {"gaussian": 4, "airy": 3, "defocus": 1, "motion": 2}
 NOISE_ODDS = {"white": 3, "photon": 6, "correlated": 1, "varying": 0.3}
 OPTICS_SCENES = SCENE_ODDS | {"mosaic": 0, "wide_range": 1}
 SCANNED_SCENES = {"photograph": 5, "close_up": 3, "cells": 3, "texture": 0.5, "tissue": 5}
-BLUR_STAGES, SCAN_STAGES = {2: 3, 3: 2, 6: 0.4}, {3: 1, 5: 2, 8: 1}
+BLUR_STAGES, SCAN_STAGES = {2: 5, 3: 2, 8: 0.3}, {3: 1, 5: 2, 8: 0.5}
 # A large image has one unit for parts of very different contrast.
-UNIT_ERROR = 0.3
-OTHER_EMPHASIS = 0.4  # scenes other than photographs have larger gradients
+UNIT_ERROR = 0.25
+PERIODIC_SHARE = 0.7  # of shaken pictures; the others have an unknown border
+OTHER_EMPHASIS = 0.6  # scenes other than photographs have larger gradients
 
 
 def draw_problem(rng: np.random.Generator, photographs: list, ndim: int) -> Problem:
@@ -54,7 +55,13 @@ def shake(rng: np.random.Generator, photographs: list) -> tuple:
     (image,) = make_scene(rng, kind, (1, SIDE, SIDE), photographs)
     psf = make_psf(rng, choose(rng, {"motion": 6, "defocus": 1}), rng.uniform(0.8, 3.5))
     level = log_uniform(rng, 0.005, 0.05)
-    return with_white_noise(rng, Blur(image.shape, psf, "wrap"), image, level)
+    blur, data, _, noise = with_white_noise(
+        rng, Blur(image.shape, psf, "wrap"), image, level
+    )
+    if rng.random() < PERIODIC_SHARE:
+        return blur, data, image, noise
+    crop = np.s_[8:-8, 8:-8]
+    return Blur(data[crop].shape, psf), data[crop], image[crop], noise
 
 
 def optics(rng: np.random.Generator, photographs: list) -> tuple:

@@ -43,4 +43,5 @@ class Stages:
 def _pair(problem: Problem) -> Pair:
     seen = problem.estimate.observe()
     target = (problem.target - seen.offsets) / seen.units
-    return Pair(seen, target, emphasis=problem.emphasis)
+    # Errors count in the first stage's unit.
+    return Pair(seen, target, emphasis=problem.emphasis * problem.estimate.shrinkage**2)

@@ -2,7 +2,8 @@
 
 A guide cannot read the data themselves. It looks at the current estimate, moved towards
 the data until it holds about as much noise as the prior's unit. The energy with that
-advice and the true data term then gives the next estimate.
+advice and the true data term then gives the next estimate. As the estimates improve, the
+unit shrinks, so that the guide sees finer faults.
 """
 
 from typing import NamedTuple
@@ -27,6 +28,8 @@ from .total_variation import TotalVariation
 # How firmly the guide's view holds to the estimate, against data of unit noise. With this,
 # its noise is at most 1 at any frequency.
 TETHER = 0.25
+# The unit tends to this share of the first. A stage leaves so much of the way there.
+LAST_UNIT, UNIT_DECAY = 0.45, 0.4
 LINEAR_STOPPING = Stopping(0.05, 12)  # the next stage mends what such a solve leaves
 # The scene's variance of steps is found in a few rounds, from so many times the noise's.
 FIRST_CONTRAST, CONTRAST_ROUNDS, LEAST_CONTRAST = 10, 3, 0.01
@@ -42,16 +45,21 @@ class Estimate(NamedTuple):
     contrast: float  # the variance of the steps between neighbours in the scene
     stage: int = 0
 
+    @property
+    def shrinkage(self) -> float:
+        """This stage's unit over the first's."""
+        return LAST_UNIT + (1 - LAST_UNIT) * UNIT_DECAY**self.stage
+
     def observe(self) -> Observation:
         """Return the next stage's problem, with ``f`` as the guide's view."""
         measurement = self.measurement.weighed_at(self.image)
-        term = measurement.around(self.image, self.unit)
+        term = measurement.around(self.image, unit := self.unit * self.shrinkage)
         step = _regularized(term, TETHER, 0.0)
         offset = self.image.mean(keepdims=True)
-        f = (self.image - offset) / self.unit + step
+        f = (self.image - offset) / unit + step
         term = term._replace(b=term.b - term.product(step))
         spread = term.spread if isinstance(term.spread, np.ndarray) else None
-        units = np.full(offset.shape, self.unit)
+        units = np.full(offset.shape, unit)
         seen = Observation(f, offset, units, units == 0, None, None, None, None, spread)
         return seen._replace(conditions=self._conditions(term), operator=term)
 
@@ -65,7 +73,7 @@ class Estimate(NamedTuple):
         bands = spectrum.band_means(variances.mean(axis=0), self.image.shape[-2:])
         along_depth = np.log(variances.mean() / variances[0].mean())
         amplitudes = np.log(np.maximum(bands, spectrum.LEAST_POWER)) / 2
-        return np.hstack([amplitudes, self.stage / (1 + self.stage), along_depth])[None]
+        return np.hstack([amplitudes, 1 - self.shrinkage, along_depth])[None]
 
 
 def first_estimate(

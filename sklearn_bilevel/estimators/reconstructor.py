@@ -65,7 +65,7 @@ class Reconstructor(TransformerMixin, BaseEstimator):
         The ``ε`` that rounds off the corner of the ℓ1 penalty, as in the denoisers.
         ``"auto"`` is 0.02 for TV and 1e-4 for the paper's model. The learned prior's
         penalty has no corner.
-    n_stages : int, default=8
+    n_stages : int, default=6
         How often the learned prior's local weights are set anew from the estimate. Three
         are enough for a blur. The other priors need only one, and take no more.
     max_time : float, optional
@@ -121,7 +121,7 @@ class Reconstructor(TransformerMixin, BaseEstimator):
         image_shape: Shape | None = None,
         noise_level: float | str | None = None,
         smoothing: float | str = "auto",
-        n_stages: int = 8,
+        n_stages: int = 6,
         max_time: float | None = None,
         max_iter: int | None = None,
         learning_rate: float | str = "auto",

@@ -3,7 +3,7 @@
 import math
 from dataclasses import dataclass, field
 from functools import lru_cache
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy import sparse, special
@@ -11,10 +11,12 @@ from scipy import sparse, special
 from .._typing import Array, Shape
 from ..images.arrays import as_real_array
 from ..images.windows import read
+from ..kernels.runs import add_runs
 from ..noise.description import Noise
 from .base import Operator, checked_shape
 
-MAX_CROSSINGS = 2**28  # pixels times angles; each takes 16 bytes
+N_PHASES = 16  # a row's shift is rounded to one in so many of a pixel
+MAX_RAYS = 2**22  # the height plus the width, times the angles: about 3 GB
 FINEST_ORDER = 6  # differences of this order along the detector hold little but noise
 
 
@@ -46,12 +48,12 @@ class Radon(Operator):
     def __post_init__(self) -> None:
         shape = checked_shape(self.image_shape, (2,))
         angles = as_real_array(self.angles, "angles").astype(np.float64)
-        if angles.ndim != 1 or np.isnan(angles).any():
+        if angles.ndim != 1 or not angles.size or np.isnan(angles).any():
             raise ValueError("angles must be a list of numbers, in degrees.")
-        if math.prod(shape) * len(angles) > MAX_CROSSINGS:
+        if sum(shape) * len(angles) > MAX_RAYS:
             raise ValueError(
-                f"{len(angles)} angles through {shape} pixels exceed the limit: their "
-                f"product may be {MAX_CROSSINGS}, which takes 4 GB."
+                f"{len(angles)} angles through {shape} pixels exceed the limit: the "
+                f"height plus the width, times the angles, may be {MAX_RAYS}."
             )
         object.__setattr__(self, "image_shape", shape)
         object.__setattr__(self, "angles", angles)
@@ -61,12 +63,16 @@ class Radon(Operator):
         return _n_lines(self.image_shape), len(self.angles)
 
     def _forward(self, image: Array) -> Array:
-        matrix = _matrix(self.image_shape, tuple(self.angles))
-        return (matrix @ image.ravel()).reshape(self.data_shape)
+        origins, places, lengths, matrix = _shears(self.image_shape, tuple(self.angles))
+        sums = np.zeros(matrix.shape[1], image.dtype)
+        add_runs(np.append(image, image.T), origins, sums, places, lengths)
+        return (matrix @ sums).reshape(len(self.angles), -1).T
 
     def _adjoint(self, data: Array) -> Array:
-        matrix = _matrix(self.image_shape, tuple(self.angles))
-        return (matrix.T @ data.ravel()).reshape(self.image_shape)
+        origins, places, lengths, matrix = _shears(self.image_shape, tuple(self.angles))
+        both = np.zeros((2, *self.image_shape), data.dtype)
+        add_runs(matrix.T @ data.T.ravel(), places, both.ravel(), origins, lengths)
+        return both[0] + both[1].reshape(self.image_shape[::-1]).T
 
     def _describe_noise(self, data: Array) -> Noise:
         """Sparse views can pass for striped noise. Then only the finest detail counts."""
@@ -83,20 +89,54 @@ def _n_lines(shape: Shape) -> int:
     return math.ceil(2**0.5 * max(shape))
 
 
-@lru_cache(maxsize=1)  # outside the operator, so that its clones share the matrix
-def _matrix(shape: Shape, angles: tuple[float, ...]) -> Any:
-    """Interpolate linearly where each line crosses a row or a column (Joseph 1982)."""
-    cosines, sines = np.cos(np.radians(angles)), np.sin(np.radians(angles))
-    steps = np.maximum(np.abs(cosines), np.abs(sines))
-    n_lines, n_angles = _n_lines(shape), len(angles)
-    across = np.outer(np.arange(shape[1]) - shape[1] // 2, cosines) + n_lines // 2
-    weights = np.empty((*shape, 2, n_angles), np.float32)
-    rows = np.empty(weights.shape, np.int32)
-    for y in range(shape[0]):
-        places = (across - (y - shape[0] // 2) * sines)[:, None]
-        lines = np.clip(np.floor(places), 0, n_lines - 2) + np.arange(2)[:, None]
-        weights[y] = np.maximum(1 - np.abs(lines - places) / steps, 0) / steps
-        rows[y] = lines * n_angles + np.arange(n_angles)
-    starts = np.arange(0, weights.size + 1, 2 * n_angles, dtype=np.int32)
-    size = (n_lines * n_angles, math.prod(shape))
-    return sparse.csc_array((weights.ravel(), rows.ravel(), starts), size)
+class _Shear(NamedTuple):
+    """One angle's sums of shifted rows, of the image or else of its transpose."""
+
+    origins: Array  # of each row, in the flat image followed by its flat transpose
+    places: Array  # of each row, in the sums
+    lengths: Array
+    matrix: Any  # from the sums to the sinogram
+
+
+@lru_cache(maxsize=1)  # outside the operator, so that its clones share them
+def _shears(shape: Shape, angles: tuple[float, ...]) -> _Shear:
+    """Return all the angles' shears as one."""
+    origins, places, lengths, matrices = zip(
+        *(_shear(shape, angle) for angle in np.radians(angles)), strict=True
+    )
+    firsts = np.cumsum([0, *(own.shape[1] for own in matrices[:-1])])
+    places = tuple(own + first for own, first in zip(places, firsts, strict=True))
+    matrix = sparse.block_diag(matrices, "csr")
+    return _Shear(*map(np.concatenate, (origins, places, lengths)), matrix)
+
+
+def _shear(shape: Shape, angle: float) -> _Shear:
+    """Interpolate linearly where each line crosses a row or a column (Joseph 1982).
+
+    Every row meets the lines in the same way, but for a shift. So rows whose shifts
+    differ by whole pixels are added first, and only their sums are interpolated.
+    """
+    (n_rows, length), along, across, first = shape, np.cos(angle), -np.sin(angle), 0
+    if abs(across) > abs(along):
+        n_rows, length, along, across, first = (
+            length,
+            n_rows,
+            across,
+            along,
+            math.prod(shape),
+        )
+    shifts = (np.arange(n_rows) - n_rows // 2) * across / along - length // 2
+    wholes, phases = np.divmod(np.rint(N_PHASES * shifts).astype(np.intp), N_PHASES)
+    span, n_lines = length + np.ptp(wholes), _n_lines(shape)
+    places = phases * span + wholes - wholes.min()
+
+    in_row = wholes.min() + np.arange(span) + np.arange(N_PHASES)[:, None] / N_PHASES
+    on_detector = n_lines // 2 + along * in_row.reshape(-1, 1)
+    lines = np.clip(np.floor(on_detector), 0, n_lines - 2) + np.arange(2)
+    weights = np.maximum(1 - np.abs((lines - on_detector) / along), 0) / abs(along)
+    entries = (weights.astype(np.float32).ravel(), lines.astype(np.int32).ravel())
+    starts = np.arange(0, weights.size + 1, 2, dtype=np.int32)
+    matrix = sparse.csc_array((*entries, starts), (n_lines, len(weights)))
+    matrix.eliminate_zeros()
+    origins = first + length * np.arange(n_rows)
+    return _Shear(origins, places, np.full(n_rows, length), matrix)

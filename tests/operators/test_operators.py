@@ -120,7 +120,7 @@ BELL = np.outer(*[np.hanning(9)] * 2)
         (lambda: Downsample((8, 9), 2), "must divide"),
         (lambda: FourierSampling(BELL > 0.5), "centered=False"),
         (lambda: FourierSampling(BELL), "booleans"),
-        (lambda: Radon((4096, 4096), range(180)), "exceed the limit"),
+        (lambda: Radon((4096, 4096), range(720)), "exceed the limit"),
         (lambda: check_operator(np.eye(4)), "needs image_shape"),
         (lambda: check_operator(np.eye(4), (2, 3)), "does not take images"),
     ],

@@ -116,12 +116,15 @@ class Recipe:
 
 def grey_start(n_filters: int, side: int, levels: list[tuple[int, int, int]]) -> Model:
     """``levels`` hold each resolution's width, and its 3×3 layers going down and up."""
+    first = (
+        1,
+        side + 2,
+        side + 2,
+    )  # the guide's first filters see further than the prior's
     rng, n_channels = np.random.default_rng(0), 1
     builder, skips = GuideBuilder(n_channels, n_conditions(n_channels), rng), []
     for width, n_layers, _ in levels:
-        last = (
-            builder.down(skips[-1], width) if skips else builder.filters(width, (1, 7, 7))
-        )
+        last = builder.down(skips[-1], width) if skips else builder.filters(width, first)
         for _ in range(n_layers):
             last = builder.convolution()
         skips.append(last)
@@ -244,10 +247,10 @@ RECIPES = {
         horizon=16,
     ),
     "gray-fast": Recipe(
-        partial(grey_start, 16, 3, [(16, 0, 1), (32, 1, 1), (48, 1, 1), (96, 3, 0)]),
-        [Stage(8000, 0.008)],
-        inner_tol=0.15,
-        horizon=18,
+        partial(grey_start, 14, 3, [(16, 0, 1), (32, 1, 1), (48, 1, 1), (96, 3, 0)]),
+        [Stage(24_000, 0.006)],
+        inner_tol=0.25,
+        horizon=12,
     ),
     "color": Recipe(colour_start, [Stage(20_000, 0.006, 0.6)], horizon=16),
     "volume": Recipe(volume_start, [Stage(7000, 0.008), Stage(7000, 0.005)], horizon=12),

@@ -15,6 +15,9 @@ from .base import Operator, Posed, checked_shape
 
 # A measured PSF has some negative noise. If that cancels all but this share, it is no blur.
 LEAST_SUM = 0.1
+# Centring a PSF that was laid out for an FFT leaves less than this share of its second
+# moment. A streak from corner to corner keeps more.
+SHIFTED_SPREAD = 0.4
 
 
 @dataclass(frozen=True, eq=False)
@@ -152,8 +155,9 @@ def check_psf(psf: Array) -> None:
             "psf must be mostly positive, with a sum well above 0. It is the image of a "
             "point; if it was measured, subtract only its background."
         )
-    last, middle = (-1,) * psf.ndim, tuple(np.array(psf.shape) // 2)
-    if psf.argmax() == 0 and psf[last] > psf[middle] and min(psf.shape) > 3:
+    squares = sum(own**2 for own in np.ix_(*(np.arange(n) - n // 2 for n in psf.shape)))
+    given, shifted = (np.sum(squares * own) for own in (psf, fft.fftshift(psf)))
+    if psf.argmax() == 0 and shifted < SHIFTED_SPREAD * given and max(psf.shape) > 3:
         raise ValueError(
             "psf peaks in a corner, as for an FFT. Centre it with numpy.fft.fftshift."
         )

@@ -128,3 +128,18 @@ BELL = np.outer(*[np.hanning(9)] * 2)
 def test_nonsense_is_named(make, message):
     with pytest.raises(ValueError, match=message):
         make()
+
+
+@pytest.mark.parametrize("shape", [(5, 5), (8, 12), (1, 9), (6, 7, 9)])
+def test_a_psf_laid_out_for_an_fft_is_refused(shape):
+    point = np.zeros(shape)
+    point.flat[0] = 1
+    with pytest.raises(ValueError, match="fftshift"):
+        Blur((16,) * len(shape), ndimage.gaussian_filter(point, 1, mode="wrap"))
+
+
+@pytest.mark.parametrize("bend", [0, 1, 2])
+def test_a_streak_from_corner_to_corner_is_a_psf(bend, rng):
+    psf, image = np.zeros((5, 5)), rng.random((9, 9))
+    psf[range(5), [0, 1, 2 + bend, 3, 4]] = 0.2
+    assert_allclose(Blur(image.shape, psf).forward(image), ndimage.convolve(image, psf))

@@ -30,7 +30,6 @@ from sklearn_bilevel.learning.starts import initial_filters, usual_share
 from sklearn_bilevel.model.analysis import AnalysisPrior
 from sklearn_bilevel.model.conditions import n_conditions
 from sklearn_bilevel.model.guide import Guide
-from sklearn_bilevel.model.layers import Layer
 from sklearn_bilevel.model.model import Calibration, Model, with_fields
 from sklearn_bilevel.model.penalties import LOG
 from sklearn_bilevel.noise.description import mixed
@@ -57,7 +56,6 @@ class Stage:
     steps: int
     rate: float
     plain_share: float = 0.7  # of the patches: photographs with white noise
-    deepen: tuple[int, ...] = ()  # it first adds a layer after each of these
 
 
 # Returns the next pairs, given the share of the stage that is left.
@@ -137,21 +135,6 @@ def grey_start(n_filters: int, side: int, levels: list[tuple[int, int, int]]) ->
     guide = builder.output(n_filters, has_centre=True)
     prior = AnalysisPrior(filters, weights, LOG, 1e-4, 2, guide)
     return Model(prior, None, Calibration(1.0, np.ones(1)), Layout())
-
-
-def deepened(model: Model, places: tuple[int, ...]) -> Model:
-    """Add a 3×3 layer after some rectified ones. It starts as the identity."""
-    layers, moved = [], {None: None}
-    for k, layer in enumerate(model.guide.layers):
-        layers.append(replace(layer, source=moved[layer.source], skip=moved[layer.skip]))
-        if k in places:
-            width = len(layer.weights)
-            weights = np.zeros((width, width, 1, 3, 3))
-            weights[:, :, 0, 1, 1] = np.eye(width)
-            form = ("convolution", layer.level, len(layers) - 1, None, True, 1)
-            layers.append(Layer(*form, weights, 0 * layer.biases, 0 * layer.gains))
-        moved[k] = len(layers) - 1
-    return with_fields(model, {"prior.guide.layers": tuple(layers)})
 
 
 def volume_start() -> Model:
@@ -243,7 +226,7 @@ INVERSE = {"inner_tol": INVERSE_STOPPING.tol, "batches": measurements, "map": cl
 RECIPES = {
     "gray": Recipe(
         partial(grey_start, 16, 5, [(32, 1, 1), (64, 2, 2), (96, 6, 0)]),
-        [Stage(22_000, 0.007), Stage(56_000, 0.005, 0.75, deepen=(4, 14, 16))],
+        [Stage(22_000, 0.007)],
         horizon=16,
     ),
     "gray-fast": Recipe(
@@ -265,7 +248,7 @@ def train(
     model: Model, recipe: Recipe, k: int, photographs: list, checkpoint: Path
 ) -> Model:
     stage, rng = recipe.stages[k], np.random.default_rng(k)
-    parameters = Parameters(deepened(model, stage.deepen))
+    parameters = Parameters(model)
     theta, adam = parameters.initial, Adam(parameters.shapes, rotate=True)
     if checkpoint.exists():
         theta, adam, rng = pickle.loads(checkpoint.read_bytes())

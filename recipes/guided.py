@@ -233,7 +233,7 @@ RECIPES = {
         partial(grey_start, 14, 3, [(16, 0, 1), (32, 1, 1), (48, 1, 1), (96, 3, 0)]),
         [Stage(24_000, 0.006)],
         inner_tol=0.25,
-        horizon=12,
+        horizon=18,
     ),
     "color": Recipe(colour_start, [Stage(20_000, 0.006, 0.6)], horizon=16),
     "volume": Recipe(volume_start, [Stage(7000, 0.008), Stage(7000, 0.005)], horizon=12),

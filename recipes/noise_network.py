@@ -353,6 +353,10 @@ if __name__ == "__main__":
     pictures = {n: read_photographs(args.data, n) for n in (1, 3)}
     with threadpool_limits(1):
         trained = train(pictures, args.steps, args.rate, args.checkpoint, args.start)
+    if args.start:  # the mean of both ends judges levels better than either
+        trained = {
+            name: (own + trained[name]) / 2 for name, own in np.load(args.start).items()
+        }
     np.savez_compressed(
         WEIGHTS, **{name: own.astype(np.float16) for name, own in trained.items()}
     )

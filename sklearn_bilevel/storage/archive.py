@@ -8,6 +8,7 @@ import os
 import shutil
 import sys
 import tempfile
+import tokenize
 import zipfile
 import zlib
 from collections.abc import Iterator
@@ -34,6 +35,8 @@ OPERATORS: dict[type, tuple[str, ...]] = {
 DAMAGE = (
     zipfile.BadZipFile,
     zlib.error,
+    tokenize.TokenError,  # NumPy parses an array's header as Python
+    SyntaxError,
     AttributeError,
     EOFError,
     LookupError,

@@ -61,7 +61,7 @@ def test_faults_are_named_by_the_checker_and_by_fit(change, message, noisy):
 def test_a_copy_of_the_log_penalty_learns_what_it_does(noisy, clean):
     copy = replace(LOG, slope=lambda z, eps: 2 * z / (1 + z**2))
     own, built_in = (
-        AnalysisOperatorLearner(penalty=penalty, inner_tol=1e-4, **SMALL).fit(noisy, clean)
+        AnalysisOperatorLearner(penalty=penalty, inner_tol=1e-5, **SMALL).fit(noisy, clean)
         for penalty in (copy, "log")
     )
     assert_allclose(own.transform(noisy), built_in.transform(noisy), atol=0.05)

@@ -130,13 +130,16 @@ class _Pages:
 
 class _Damage(logging.Handler):
     def emit(self, record: logging.LogRecord) -> None:
-        raise ValueError(f"It is truncated or damaged: {record.getMessage()}")
+        message = record.getMessage()
+        # Other warnings are about tags that hold no pixels.
+        if record.levelno >= logging.ERROR or "corrupted file" in message:
+            raise ValueError(f"It is truncated or damaged: {message}")
 
 
 @contextmanager
 def _raising_damage() -> Iterator[None]:
     """tifffile only logs that it cannot find some pages, and goes on without them."""
-    handler = _Damage(logging.ERROR)
+    handler = _Damage()
     tifffile.logger().addHandler(handler)
     try:
         yield

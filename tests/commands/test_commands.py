@@ -16,6 +16,7 @@ from skimage import data
 from sklearn_bilevel import TVDenoiser, add_noise, deconvolve, denoise, load
 from sklearn_bilevel.__main__ import main
 from sklearn_bilevel.commands import denoise as command
+from sklearn_bilevel.files.tiff import open_tiff
 from sklearn_bilevel.stacks import blocks
 
 CLEAN = data.astronaut()[60:92, 200:248]
@@ -213,6 +214,25 @@ def test_a_bad_file_is_named_and_skipped(name, tmp_path, capsys):
     assert f"{name} was skipped" in message
     assert cause in message
     assert [path.name for path in (tmp_path / "out").iterdir()] == ["zebra.png"]
+
+
+@pytest.mark.parametrize("kind", [{}, {"imagej": True}, {"ome": True}])
+@pytest.mark.parametrize("storage", [{}, {"truncate": True}, {"compression": "zlib"}])
+def test_a_tiff_cut_anywhere_is_read_whole_or_refused(kind, storage, tmp_path):
+    if "ome" in kind and "truncate" in storage:
+        storage = {"tile": (16, 16)}  # OME lists every page
+    path = tmp_path / "cut.tif"
+    tifffile.imwrite(path, STACK, **kind, **storage)
+    whole = path.read_bytes()
+    for length in np.linspace(8, len(whole), 60, dtype=int):
+        path.write_bytes(whole[:length])
+        try:
+            with open_tiff(path) as (picture,):
+                pixels = picture.pixels[(slice(None),) * len(picture.pixels.shape)]
+        except Exception:
+            assert length < len(whole)
+        else:
+            assert np.array_equal(pixels.ravel(), STACK.ravel())
 
 
 def test_nothing_is_overwritten_unasked_and_an_input_never(tmp_path, capsys):

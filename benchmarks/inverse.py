@@ -157,7 +157,12 @@ def ct(data: Path) -> None:
     one_call = median_time(ffdnet(data), clean[0], 25)
     print_header("method", "PSNR", "s", "FFDNet calls")
     back = [transform.iradon(y, ANGLES, 362, "hann", circle=False) for y in sinograms]
-    print_row("filtered back-projection", np.mean(list(map(own_psnr, back, clean))), "", "")
+    print_row(
+        "filtered back-projection",
+        np.mean(list(map(own_psnr, back, clean, strict=True))),
+        "",
+        "",
+    )
     for name, level in (("learned prior", CT_LEVEL), ("not told the level", "auto")):
         psnr, seconds = scores(Reconstructor(radon, noise_level=level), sinograms, clean)
         print_row(name, psnr, seconds, seconds / one_call)
@@ -176,7 +181,7 @@ def mri(data: Path) -> None:
         plain = [np.abs(np.fft.ifft2(operator.mask * own, norm="ortho")) for own in spectra]
         tv, _ = tuned_tv(operator, spectra, clean, level)
         ours = scores(Reconstructor(operator, noise_level=level), spectra, clean)
-        print_row(level, np.mean(list(map(own_psnr, plain, clean))), tv, *ours)
+        print_row(level, np.mean(list(map(own_psnr, plain, clean, strict=True))), tv, *ours)
 
 
 def learning(data: Path) -> None:

@@ -30,7 +30,7 @@ def real_pairs(data: Path, name: str) -> tuple[list, list]:
         lines = [
             np.polyfit(g.ravel(), f.ravel(), 1) for f, g in zip(noisy, clean, strict=True)
         ]
-        clean = list(map(np.polyval, lines, clean))
+        clean = list(map(np.polyval, lines, clean, strict=True))
     return noisy, clean
 
 

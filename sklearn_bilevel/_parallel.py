@@ -9,7 +9,7 @@ from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager
 from functools import cache, lru_cache
 from itertools import starmap
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 from joblib import Parallel, cpu_count, delayed, effective_n_jobs
@@ -18,8 +18,7 @@ from threadpoolctl import ThreadpoolController
 
 from ._forks import hold_across_forks
 
-T = TypeVar("T")
-Task = tuple[Any, ...]
+type Task = tuple[Any, ...]
 
 TASKS_AHEAD = 4  # for each thread: enough to keep it busy while one task is slow
 
@@ -38,7 +37,7 @@ def n_threads(n_jobs: int | None) -> int:
     return min(ThreadingBackend().effective_n_jobs(n_jobs), share)
 
 
-def run_tasks(
+def run_tasks[T](
     function: Callable[..., T], tasks: Iterable[Task], count: int, n_jobs: int | None
 ) -> Iterator[T]:
     """Yield ``function(*task)`` for ``count`` tasks, in order."""
@@ -65,7 +64,7 @@ def _in_dask_task() -> bool:
     return True
 
 
-def _run_in_workers(
+def _run_in_workers[T](
     function: Callable[..., T], tasks: Iterable[Task], n_jobs: int | None
 ) -> Iterator[T]:
     # Arrays are copied, as joblib rebuilds a view of a memory map wrongly from its file.
@@ -84,7 +83,7 @@ def _call(call: Task) -> Any:
     return function(*arguments)
 
 
-def _run_in_threads(
+def _run_in_threads[T](
     function: Callable[..., T], tasks: Iterable[Task], size: int
 ) -> Iterator[T]:
     # joblib's own threads are polled every 10 ms, which is longer than many jobs.

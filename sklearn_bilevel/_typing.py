@@ -4,6 +4,6 @@ from typing import Any
 
 from numpy.typing import NDArray
 
-Array = NDArray[Any]
-Shape = tuple[int, ...]
-Gradients = dict[str, Array]  # by the path of a model's field, such as "sensor.shifts"
+type Array = NDArray[Any]
+type Shape = tuple[int, ...]
+type Gradients = dict[str, Array]  # by the path of a model's field, such as "sensor.shifts"

@@ -138,7 +138,7 @@ def test_a_dask_cluster_does_the_work_and_gives_the_same_results(client, noisy, 
 
     for name in ("_call", "_fit_and_score"):
         assert any(name in str(task["key"]) for task in stream.data)
-    assert all(map(np.array_equal, restored, expected))
+    assert all(map(np.array_equal, restored, expected, strict=True))
     assert_array_equal(search.cv_results_["mean_test_score"], scores)
 
 
@@ -154,5 +154,5 @@ def test_a_transform_outlives_one_of_two_workers(client, tmp_path):
     expected = model.transform(images)
     client.register_plugin(DieOnce())
     with parallel_config("dask"):
-        assert all(map(np.array_equal, model.transform(images), expected))
+        assert all(map(np.array_equal, model.transform(images), expected, strict=True))
     assert (tmp_path / "died").exists()

@@ -1,7 +1,6 @@
 """The parts of the estimators' docstrings that they have in common."""
 
 import textwrap
-from typing import TypeVar
 
 _PARTS = {
     "filter_parameters": """
@@ -91,10 +90,8 @@ feature_names_in_ : ndarray of str
 """,
 }
 
-T = TypeVar("T")
 
-
-def with_shared_docs(estimator: type[T]) -> type[T]:
+def with_shared_docs[T](estimator: type[T]) -> type[T]:
     """Replace each ``%(part)s`` in a class's docstring by that part."""
     parts = {name: text.strip() for name, text in _PARTS.items()}
     summary, _, body = (estimator.__doc__ or "").partition("\n")

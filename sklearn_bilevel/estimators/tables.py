@@ -2,7 +2,7 @@
 
 import math
 from functools import wraps
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 from sklearn.base import OneToOneFeatureMixin
@@ -11,8 +11,6 @@ from sklearn.utils.validation import check_array, check_is_fitted, validate_data
 from .._typing import Array
 from ..images.arrays import as_real_array, has_mask, is_collection, result_dtype
 from ..images.containers import Batch, Layout, read_images
-
-T = TypeVar("T", bound=type)
 
 
 def read_for_fit(estimator: Any, X: Any, layout: Layout) -> Batch:
@@ -71,7 +69,7 @@ def column_names(estimator: Any, input_features: Any) -> Array:
     return np.array([f"x{column}" for column in range(size)], object)
 
 
-def keeps_column_names(kind: T) -> T:
+def keeps_column_names[T: type](kind: T) -> T:
     """Stop ``set_output`` from renaming the columns if `fit` saw no table to name them."""
     transform = kind.transform  # type: ignore[attr-defined]
 

@@ -6,7 +6,7 @@ That bounds both memory and Python's overhead, and shares out the work.
 import math
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from itertools import groupby
-from typing import Any, NamedTuple, Protocol, Self, TypeVar
+from typing import Any, NamedTuple, Protocol, Self
 
 import numpy as np
 
@@ -30,9 +30,8 @@ class Local(Protocol):
     def within(self, window: Window, shape: Shape) -> Self: ...
 
 
-T = TypeVar("T", bound=Local)
 # Takes a float64 stack and its noise; returns a result and whether it converged.
-Solve = Callable[[Array, T], tuple[Array, bool]]
+type Solve[T: Local] = Callable[[Array, T], tuple[Array, bool]]
 
 
 class Tile(NamedTuple):
@@ -44,7 +43,7 @@ class Tile(NamedTuple):
     converged: bool
 
 
-def solve_in_tiles(
+def solve_in_tiles[T: Local](
     solve: Solve[T],
     images: Sequence[Array],
     noises: Sequence[T],
@@ -134,7 +133,7 @@ def _tiles(stack: Array, windows: Sequence[Window]) -> Iterator[Array]:
         yield tiles
 
 
-def _solve_tile(
+def _solve_tile[T: Local](
     solve: Solve[T], tiles: Array, core: Window, noise: T
 ) -> tuple[Array, bool]:
     result, converged = solve(read(tiles), noise)

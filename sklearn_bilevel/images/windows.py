@@ -10,7 +10,7 @@ from scipy import ndimage
 from .._typing import Array, Shape
 from .arrays import extremes
 
-Window = tuple[Any, ...]  # a slice for each spatial axis
+type Window = tuple[Any, ...]  # a slice for each spatial axis
 WHOLE = (slice(None),) * 3
 
 RUN_VALUES = 2**20  # of small images that are copied into one stack: 8 MB in float64

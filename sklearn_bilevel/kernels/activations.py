@@ -33,7 +33,7 @@ class Activations:
     shape: Shape
 
     @classmethod
-    def new(cls, shape: Shape, dtype: np.dtype, allocate: Any = np.empty) -> "Activations":
+    def new(cls, shape: Shape, dtype: np.dtype, allocate: Any = np.empty) -> Activations:
         """Return room for an array of this shape."""
         n_pixels = shape[0] * math.prod(shape[2:])
         values = aligned((1 + n_pixels, in_lanes(shape[1])), dtype, allocate)
@@ -41,7 +41,7 @@ class Activations:
         return cls(values, shape)
 
     @classmethod
-    def from_maps(cls, maps: Maps, n_features: int = 0) -> "Activations":
+    def from_maps(cls, maps: Maps, n_features: int = 0) -> Activations:
         """Return the same numbers in this layout, and zeros up to ``n_features``."""
         n_images, n_maps, *grid = maps.shape
         result = cls.new((n_images, max(n_features, n_maps), *grid), maps.values.dtype)
@@ -84,7 +84,7 @@ class Finish(NamedTuple):
         biases: Array,
         skip: Activations | None,
         rectified: bool,
-    ) -> "Finish":
+    ) -> Finish:
         """Lay out the last step of the layer that writes to ``target``."""
         if skip is not None and skip.shape != target.shape:
             raise ValueError(f"A skip of shape {skip.shape} does not fit {target.shape}.")

@@ -18,7 +18,7 @@ ROW_MULTIPLE = 2
 
 # A flat array with its steps between matrices, rows and columns. In the right operand and
 # in the result, a column is a whole vector.
-Matrices = tuple[Array, int, int, int]
+type Matrices = tuple[Array, int, int, int]
 
 
 @subroutine

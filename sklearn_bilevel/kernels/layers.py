@@ -51,7 +51,7 @@ class _Side(NamedTuple):
     offsets: Array  # room for those of a chunk's pixels in ``values``
 
     @classmethod
-    def of(cls, activations: Activations, patches: Patches) -> "_Side":
+    def of(cls, activations: Activations, patches: Patches) -> _Side:
         values, (_, n_groups, side) = activations.values, patches.rows.shape
         n_positions, chunk = (1, CHUNK_PIXELS) if side == 1 else (36, CHUNK_TILES)
         # An odd number of cache lines spreads the positions over the cache's sets.
@@ -75,7 +75,7 @@ def forward(
     finish: Finish,
 ) -> None:
     """Apply a layer."""
-    inputs, outputs = map(_Side.of, (source, target), patches)
+    inputs, outputs = map(_Side.of, (source, target), patches, strict=True)
     _check(packed, inputs, outputs)
     _forward(packed, inputs, outputs, finish)
     target.values[0] = 0
@@ -92,7 +92,7 @@ def backward(
     dtype = source.values.dtype
     (n_taps, in_groups, n_inputs, out_groups, n_outputs) = weights.shape
     transposed = pack(weights.transpose(0, 3, 4, 1, 2), dtype)
-    inputs, errors = map(_Side.of, (source, by_target), patches)
+    inputs, errors = map(_Side.of, (source, by_target), patches, strict=True)
     _check(transposed, errors, inputs)
     by_inputs = inputs._replace(values=by_source.values)
     shape: Shape = (in_groups, in_lanes(n_inputs), out_groups, in_lanes(n_outputs))

@@ -22,7 +22,7 @@ class Maps:
     spatial_shape: Shape
 
     @classmethod
-    def empty(cls, images: Array, n_maps: int) -> "Maps":
+    def empty(cls, images: Array, n_maps: int) -> Maps:
         """Return room for this many maps of each image, in the images' dtype."""
         n_images, _, depth, height, width = images.shape
         n_runs = depth * height * -(-width // LANES)
@@ -30,7 +30,7 @@ class Maps:
         return cls(aligned(shape, images.dtype, np.empty), images.shape[2:])
 
     @classmethod
-    def from_array(cls, array: Array) -> "Maps":
+    def from_array(cls, array: Array) -> Maps:
         """Return the maps that an array holds."""
         maps = cls.empty(array, array.shape[1])
         rows = np.pad(array, [(0, 0)] * 4 + [(0, -array.shape[-1] % LANES)])
@@ -51,7 +51,7 @@ class Maps:
         pixels = self.values.swapaxes(1, 2).reshape(*stack, -1)[..., :size]
         return pixels.reshape(*stack, depth, height, -1)[..., :width]
 
-    def with_values(self, values: Array) -> "Maps":
+    def with_values(self, values: Array) -> Maps:
         """Return the maps that arithmetic on ``values`` has given."""
         return Maps(values, self.spatial_shape)
 

@@ -77,7 +77,9 @@ class _Tiles(Emitter):
     """Writes the instructions that both products share."""
 
     def operand(self, kind: Any, value: Any) -> list[Any]:
-        return list(map(self.array, kind, cgutils.unpack_tuple(self.builder, value)))
+        return list(
+            map(self.array, kind, cgutils.unpack_tuple(self.builder, value), strict=True)
+        )
 
     def pointers(self, data: Any, offsets: Any, count: int) -> list[Any]:
         items = [self.item(offsets.data, self.index(k)) for k in range(count)]

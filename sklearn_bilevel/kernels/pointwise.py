@@ -10,7 +10,7 @@ from numba.extending import register_jitable
 from .._typing import Array
 from .compilation import call, callback, kernel
 
-Function = Callable[[Any, Any], Any]
+type Function = Callable[[Any, Any], Any]
 
 
 def scalar_function(function: Callable[..., Any]) -> Any:

@@ -78,7 +78,9 @@ class MeasuredSet:
             channels_of(operator, own[index])[channel] for own in (self._data, self._images)
         )
         if isinstance(operator, Blur):
-            crop: Window = tuple(map(slice, corner, np.add(corner, self._sides)))
+            crop: Window = tuple(
+                map(slice, corner, np.add(corner, self._sides), strict=True)
+            )
             noise = noise.within(
                 (slice(None), *crop)[-3:], as_volume(data[None], 0).shape[1:]
             )

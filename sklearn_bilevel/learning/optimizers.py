@@ -13,7 +13,7 @@ from .objective import Evaluation, Objective, OutOfTimeError
 from .pairs import Pair
 
 # Told each iteration's evaluation, and the share of the run that is done.
-Report = Callable[[Evaluation, float], None]
+type Report = Callable[[Evaluation, float], None]
 
 # L-BFGS keeps many pairs, which cost nothing beside a loss, and soon gives up a search.
 LBFGS_OPTIONS = {"gtol": 0, "maxcor": 30, "maxls": 8}

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 from itertools import groupby, starmap
 from typing import NamedTuple
 
@@ -73,7 +74,6 @@ class TrainingSet:
         if guide is not None and not is_volume and 3 * guide.reach.max() > SIDE:
             side = PATCH_SIDE  # or the guide would nearly always see a border
         self._side = np.maximum(side, PATCH_REACHES * model.prior.reach)
-        self._is_isotropic: bool | None = None  # until a patch asks
         patch = max(np.minimum(x.shape[1:], self._side).prod() for x in noisy)
         self._batch_size = batch_size or np.clip(BATCH_PIXELS // patch, *BATCH_PATCHES)
         self.batch_pixels = int(self._batch_size * patch)
@@ -90,13 +90,15 @@ class TrainingSet:
             shape = np.array(self._noisy[index].shape[1:])
             size = np.minimum(shape, self._side)
             corner = self._rng.integers(shape - size + 1)
-            images, noise = self._read(index, tuple(map(slice, corner, corner + size)))
+            images, noise = self._read(
+                index, tuple(map(slice, corner, corner + size, strict=True))
+            )
             *mirror, transpose = self._rng.integers(2, size=4)
             if noise.is_slanted:  # only a half turn leaves its direction
                 mirror[2], transpose = mirror[1], False
             axes = tuple((np.flatnonzero(mirror) - 3).tolist())
             images, field = np.flip(images, axes), np.flip(noise.field, axes)
-            if transpose and size[1] == size[2] and self._may_transpose():
+            if transpose and size[1] == size[2] and self._may_transpose:
                 images, field = images.swapaxes(-2, -1), field.swapaxes(-2, -1)
             batch.append(
                 _Patch(images, replace(noise, field=field) if field[0].size > 1 else noise)
@@ -112,11 +114,9 @@ class TrainingSet:
             )
         return self._pairs(list(starmap(self._read, choose_patches(self._noisy, limit))))
 
+    @cached_property
     def _may_transpose(self) -> bool:
-        # Not a cached_property: in Python 3.11 that holds a lock, which a fork can copy.
-        if self._is_isotropic is None:
-            self._is_isotropic = _is_isotropic(survey(self._noisy))
-        return self._is_isotropic
+        return _is_isotropic(survey(self._noisy))
 
     def _read(self, index: int, window: Window) -> _Patch:
         images = [read(self._noisy[index], window)]

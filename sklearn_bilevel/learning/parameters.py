@@ -96,5 +96,5 @@ class Parameters:
         return np.concatenate(parts, axis=None)
 
     def _parts(self, theta: Array) -> list[tuple[str, Array]]:
-        parts = map(np.reshape, np.split(theta, self._ends), self.shapes)
+        parts = map(np.reshape, np.split(theta, self._ends), self.shapes, strict=True)
         return list(zip(self._learned, parts, strict=True))

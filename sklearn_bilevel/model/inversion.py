@@ -144,7 +144,7 @@ def _deblur_tiles(
     region: Window = WHOLE
     margin = (method.prior.margin(np.ones(1), ndim) + _reach(psf)) * [ndim == 3, 1, 1]
     if blur.boundary == "wrap":
-        region = tuple(map(slice, margin, margin + volume.shape[1:]))
+        region = tuple(map(slice, margin, margin + volume.shape[1:], strict=True))
         volume = np.pad(read(volume), [(0, 0), *zip(margin, margin, strict=True)], "wrap")
         noise = noise.evenly()
 

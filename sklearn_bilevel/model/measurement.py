@@ -46,7 +46,7 @@ class Measurement:
     spread: Array | float = 1.0  # the relative level of the noise that each pixel meets
 
     @classmethod
-    def of(cls, operator: Operator, data: Array, noise: Noise) -> "Measurement":
+    def of(cls, operator: Operator, data: Array, noise: Noise) -> Measurement:
         """Prepare data in which NaN stands for no measurement; the level is above 0."""
         missing = np.isnan(data)
         is_measured = (~missing).astype(np.float32) if missing.any() else None
@@ -70,7 +70,7 @@ class Measurement:
         size = np.vdot(weighted, seen).real
         return ones * (np.vdot(weighted, self.data).real / size if size else 0)
 
-    def weighed_at(self, image: Array) -> "Measurement":
+    def weighed_at(self, image: Array) -> Measurement:
         """Return it with the noise that this image would have, as photon noise differs."""
         noise = self.weights.noise
         if not (noise.follows_brightness or noise.follows_place):

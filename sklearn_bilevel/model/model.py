@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 from dataclasses import dataclass, field, replace
-from typing import Any, TypeVar, cast
+from typing import Any, cast
 
 import numpy as np
 
@@ -17,8 +17,7 @@ from .sensor import Sensor
 from .synthesis import SynthesisPrior
 from .total_variation import TotalVariation
 
-T = TypeVar("T")
-Prior = AnalysisPrior | SynthesisPrior | TotalVariation
+type Prior = AnalysisPrior | SynthesisPrior | TotalVariation
 
 
 @dataclass(frozen=True, eq=False)
@@ -114,7 +113,7 @@ def field_at(record: Any, path: str) -> Any:
     return record
 
 
-def with_fields(record: T, values: dict[str, Any]) -> T:
+def with_fields[T](record: T, values: dict[str, Any]) -> T:
     """Return a record with other values at some paths."""
     changes, inner = {}, defaultdict[str, dict[str, Any]](dict)
     for path, value in values.items():

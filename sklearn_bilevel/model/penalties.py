@@ -60,7 +60,7 @@ class FixedPenalty:
     curvature: Any
 
     @classmethod
-    def of(cls, choice: str | Penalty) -> "FixedPenalty":
+    def of(cls, choice: str | Penalty) -> FixedPenalty:
         """Return the built-in penalty of this name, or a user's own as it is now."""
         if isinstance(choice, Penalty):
             return cls(choice, *map(snapshot.take, vars(choice).values()))

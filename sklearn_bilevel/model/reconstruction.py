@@ -63,7 +63,7 @@ class Estimate(NamedTuple):
         seen = Observation(f, offset, units, units == 0, None, None, None, None, spread)
         return seen._replace(conditions=self._conditions(term), operator=term)
 
-    def after(self, seen: Observation, u: Array) -> "Estimate":
+    def after(self, seen: Observation, u: Array) -> Estimate:
         """Return the estimate that solving an observation has given."""
         return self._replace(image=seen.offsets + seen.units * u, stage=self.stage + 1)
 

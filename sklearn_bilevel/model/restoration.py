@@ -34,7 +34,7 @@ class Settings:
     n_jobs: int | None
 
     @classmethod
-    def of(cls, params: Mapping[str, Any]) -> "Settings":
+    def of(cls, params: Mapping[str, Any]) -> Settings:
         """Check these among an estimator's parameters, and return them."""
         level, n_jobs = params["noise_level"], params["n_jobs"]
         tol, max_iter = params["inner_tol"], params["inner_max_iter"]
@@ -136,7 +136,7 @@ def warn_unconverged(where: str, stopping: Stopping) -> None:
     )
 
 
-SolveTiles = Callable[[Model, Stopping, Array, Noise], tuple[Array, bool]]
+type SolveTiles = Callable[[Model, Stopping, Array, Noise], tuple[Array, bool]]
 
 
 def _solve_all(

@@ -37,7 +37,7 @@ class Sensor:
         set_array(self, "filters", (n_channels, inputs, depth, FILTER_SIZE, FILTER_SIZE))
 
     @classmethod
-    def initial(cls, knots: Array, spreads: Array, spatial_ndim: int) -> "Sensor":
+    def initial(cls, knots: Array, spreads: Array, spatial_ndim: int) -> Sensor:
         """Return the sensor to start learning from, for noise with this curve."""
         n_channels, size = len(knots), np.ones(3, int)
         size[-spatial_ndim:] = FILTER_SIZE
@@ -49,10 +49,10 @@ class Sensor:
         log_noise = np.log(spreads.clip(*SPREAD_LIMITS)) / 2
         return cls(knots, log_noise, np.zeros_like(log_noise), filters)
 
-    def on_knots(self, knots: Array) -> "Sensor":
+    def on_knots(self, knots: Array) -> Sensor:
         """Return the same curves, described at other brightnesses."""
         log_noise, shifts = (
-            np.array(list(map(np.interp, knots, self.knots, curves)))
+            np.array(list(map(np.interp, knots, self.knots, curves, strict=True)))
             for curves in (self.log_noise, self.shifts)
         )
         return Sensor(knots, log_noise, shifts, self.filters)

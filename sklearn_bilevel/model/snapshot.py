@@ -20,7 +20,7 @@ from numba.extending import is_jitted
 
 from ..kernels.pointwise import scalar_function
 
-Values = tuple[tuple[str, Any], ...]
+type Values = tuple[tuple[str, Any], ...]
 
 
 def take(value: Any, attributes: tuple[str, ...] = ()) -> Any:
@@ -78,7 +78,7 @@ class _Function:
     leading: tuple[Any, ...]  # the positional arguments of a partial
 
     @classmethod
-    def of(cls, value: Any) -> "_Function":
+    def of(cls, value: Any) -> _Function:
         bound = partial(value)
         function = _plain(bound.func)
         cells = [cell.cell_contents for cell in function.__closure__ or ()]

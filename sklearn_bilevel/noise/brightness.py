@@ -25,11 +25,13 @@ class Brightness(NamedTuple):
     fraction: Array  # of the way to the next
 
     @classmethod
-    def of(cls, tile: Array, knots: Array) -> "Brightness":
+    def of(cls, tile: Array, knots: Array) -> Brightness:
         """Place the finite pixels of a tile or a stack between the knots."""
         means, places = blurred(tile, BRIGHTNESS_BLUR), np.arange(N_KNOTS)
         channels = np.moveaxis(means, -4, 0)
-        place = np.stack(list(map(np.interp, channels, knots, [places] * len(knots))), -4)
+        place = np.stack(
+            list(map(np.interp, channels, knots, [places] * len(knots), strict=True)), -4
+        )
         below = np.minimum(place.astype(np.intp), N_KNOTS - 2)
         first = N_KNOTS * np.arange(len(knots)).reshape(-1, 1, 1, 1)
         return cls(first + below, (place - below).astype(np.float32))

@@ -55,7 +55,7 @@ class Noise:
             raise ValueError("Noise.between_slices must be a correlation.")
 
     @classmethod
-    def white(cls, levels: Array) -> "Noise":
+    def white(cls, levels: Array) -> Noise:
         """Return noise that is the same everywhere, and independent between pixels."""
         return _white(tuple(np.asarray(levels, float).tolist()))
 
@@ -103,7 +103,7 @@ class Noise:
         falling = self.spectra[:, 3 :: spectrum.N_DIRECTIONS]
         return bool(np.abs(np.log(rising / falling).mean()) > SLANT)
 
-    def of_channels(self, part: slice) -> "Noise":
+    def of_channels(self, part: slice) -> Noise:
         """Return the noise of some channels; unless they are all, as independent."""
         if len(self.levels[part]) == len(self.levels):
             return self
@@ -111,20 +111,20 @@ class Noise:
         parts = {name: getattr(self, name)[part] for name in names}
         return replace(self, mixtures=self.mixtures[:0], **parts)
 
-    def within(self, window: Window, shape: Shape) -> "Noise":
+    def within(self, window: Window, shape: Shape) -> Noise:
         """Return the noise in one window of an image of this depth, height and width."""
         if self.field[0].size == 1:
             return self
         return replace(self, field=stretched(self.field, shape, window))
 
-    def evenly(self) -> "Noise":
+    def evenly(self) -> Noise:
         """Return what holds for other images too: all but the dependence on place."""
         return replace(self, field=np.ones((len(self.levels), 1, 1, 1)))
 
     def spreads_at(self, brightness: Array) -> Array:
         """Return each channel's curve at the brightnesses of some tiles."""
         channels = np.moveaxis(brightness, -4, 0)
-        variances = list(map(np.interp, channels, self.knots, self.spreads**2))
+        variances = list(map(np.interp, channels, self.knots, self.spreads**2, strict=True))
         return np.sqrt(np.stack(variances, -4))
 
     def relative_levels(self, tiles: Array) -> Array | None:

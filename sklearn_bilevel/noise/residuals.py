@@ -31,7 +31,7 @@ def describe_residuals(
 
     totals, counts = np.zeros((2, 2, len(levels), spectrum.N_BANDS))
     for residual, mean in zip(residuals, means, strict=True):
-        deviations = np.sqrt(list(map(np.interp, mean, knots, variances)))
+        deviations = np.sqrt(list(map(np.interp, mean, knots, variances, strict=True)))
         unit = np.nan_to_num(residual / units[..., None, None] / deviations)
         powers = spectrum.band_powers(np.array([unit, mixed(unit)], np.float32))
         totals += np.nansum(powers, axis=2) * unit[0, 0].size

@@ -41,7 +41,7 @@ def as_rician(noise: Noise, image: Array | None = None) -> Noise:
     if image is not None:
         patches = survey(list(as_planes(image)))
         means = pixels_of([blurred(filled(own), BACKGROUND_BLUR) for own in patches])
-        levels = np.array(list(map(_complex_level, means, levels)))
+        levels = np.array(list(map(_complex_level, means, levels, strict=True)))
     spreads = np.sqrt(np.interp(KNOTS, _MEANS, _VARIANCES))
     knots = np.outer(levels, KNOTS)
     return replace(

@@ -15,7 +15,7 @@ from ..noise.functions import as_volume
 class Posed(NamedTuple):
     """One channel's problem. Its scene may be larger than the image that is wanted."""
 
-    operator: "Operator"
+    operator: Operator
     data: Array  # NaN where nothing was measured
     window: Window  # the image's place in the scene
 

@@ -106,8 +106,12 @@ def _shears(shape: Shape, angles: tuple[float, ...]) -> _Shear:
     )
     firsts = np.cumsum([0, *(own.shape[1] for own in matrices[:-1])])
     places = tuple(own + first for own, first in zip(places, firsts, strict=True))
-    matrix = sparse.block_diag(matrices, "csr")
-    return _Shear(*map(np.concatenate, (origins, places, lengths)), matrix)
+    return _Shear(
+        np.concatenate(origins),
+        np.concatenate(places),
+        np.concatenate(lengths),
+        sparse.block_diag(matrices, "csr"),
+    )
 
 
 def _shear(shape: Shape, angle: float) -> _Shear:

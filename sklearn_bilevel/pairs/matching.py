@@ -67,7 +67,7 @@ def _align_together(
 
 
 def _scaled(name: str, f: Array, g: Array, shift: Array) -> Alignment | None:
-    gains, offsets = np.transpose(list(map(fit_line, f, g)))
+    gains, offsets = np.transpose(list(map(fit_line, f, g, strict=True)))
     alignment = Alignment(gains, offsets, shift)
     g = alignment._replace(shift=np.zeros(3)).read(g)
     unit = max(rms(f - g), ROUNDING**0.5 * rms(f)) or 1

@@ -1,7 +1,6 @@
 """The random numbers and fields that scenes and noise are made of."""
 
 from collections.abc import Mapping
-from typing import TypeVar
 
 import numpy as np
 from numpy.random import Generator
@@ -9,15 +8,13 @@ from scipy import fft, ndimage
 
 from .._typing import Array, Shape
 
-T = TypeVar("T")
-
 
 def log_uniform(rng: Generator, low: float, high: float) -> float:
     """Draw a number whose logarithm is uniform."""
     return float(np.exp(rng.uniform(np.log(low), np.log(high))))
 
 
-def choose(rng: Generator, odds: Mapping[T, float]) -> T:
+def choose[T](rng: Generator, odds: Mapping[T, float]) -> T:
     """Draw a key, with a chance in proportion to its value."""
     ends = np.cumsum(list(odds.values()))
     return list(odds)[np.searchsorted(ends, rng.random() * ends[-1])]

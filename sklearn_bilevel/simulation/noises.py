@@ -107,7 +107,7 @@ def camera(rng: Generator, scene: Array, level: float) -> Shot:
     strength = min(level, 0.15) * (raw.mean() + 0.003) ** (1 - 1 / gamma)
     variance = strength**2 * (raw / raw.mean() + log_uniform(rng, 0.02, 1))
     raws = np.array([raw + np.sqrt(variance) * rng.standard_normal(size), raw])
-    pair = _demosaiced(raws * balance.ravel()[pattern], pattern, rng.choice([0, 1, 1]))
+    pair = _demosaiced(raws * balance.ravel()[pattern], pattern, int(rng.choice([0, 1, 1])))
     grey = pair.mean(axis=1, keepdims=True)
     pair = grey + rng.uniform(1, 1.8) * (pair - grey)  # as a colour matrix does
     pair = (pair.clip(0, 1) + 0.002) ** (1 / gamma) - 0.002 ** (1 / gamma)

@@ -18,7 +18,7 @@ from .draws import (
     squared_frequencies,
 )
 
-Photographs = Sequence[Array]  # of 0 to 255: (height, width), or with RGB last
+type Photographs = Sequence[Array]  # of 0 to 255: (height, width), or with RGB last
 LUMA = np.array([0.299, 0.587, 0.114])
 PHOTOGRAPHIC = ("photograph", "close_up", "patterned")  # with their own colours and noise
 BAYER = np.array([[0, 1], [1, 2]])

@@ -14,7 +14,7 @@ from .preconditioner import no_preconditioner
 from .spectral import SpectralPreconditioner
 from .stopping import Solution, Stopping
 
-Map = Callable[[Array], Array]
+type Map = Callable[[Array], Array]
 
 
 def minimize(

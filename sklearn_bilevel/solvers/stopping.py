@@ -22,7 +22,7 @@ class Solution(NamedTuple):
     converged: Array
 
     @classmethod
-    def starting_at(cls, x: Array) -> "Solution":
+    def starting_at(cls, x: Array) -> Solution:
         """Return a solution for a kernel to fill in."""
         return cls(x, np.zeros(len(x), np.intp), np.zeros(len(x), bool))
 

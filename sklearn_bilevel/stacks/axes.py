@@ -36,7 +36,7 @@ class Axes:
             )
 
     @classmethod
-    def of(cls, shape: Shape, letters: str | None, channel_axis: int | None) -> "Axes":
+    def of(cls, shape: Shape, letters: str | None, channel_axis: int | None) -> Axes:
         """Return the axes that a call names, or say how to name them."""
         if letters is not None:
             if channel_axis is not None:

@@ -126,7 +126,7 @@ def _denoise_together(
         images = np.ma.where(blank[..., None, None, None], 0, images)
     noises = _noises(request, part, block, images, first)
     if request.removes_outliers:
-        masks = list(map(find_outliers, images, noises))
+        masks = list(map(find_outliers, images, noises, strict=True))
         images = np.ma.masked_where(masks, images)
 
     for run, core, result, _ in restored_tiles(

@@ -14,7 +14,7 @@ from ..noise.report import NoiseDescription
 from .axes import Axes
 
 # A description, levels in the order of `Axes`, or None if the noise is to be found.
-Given = Noise | Array | None
+type Given = Noise | Array | None
 
 
 def read_level(level: Any, axes: Axes) -> Given:
@@ -39,7 +39,7 @@ def read_level(level: Any, axes: Axes) -> Given:
         return levels.reshape(*[1] * len(others), n_groups, 1, 1, 1, 1)
     if levels.ndim == 2:  # one map for all planes
         outside = [k for k, letter in enumerate(axes.letters) if letter not in "YX"]
-        levels = np.expand_dims(levels, outside)
+        levels = np.expand_dims(levels, tuple(outside))
     try:
         np.broadcast_to(levels, axes.given_shape)
     except ValueError:

@@ -25,7 +25,7 @@ class Sample(NamedTuple):
     axes: Axes
 
     @classmethod
-    def of(cls, pieces: Sequence[Array], axes: Axes) -> "Sample":
+    def of(cls, pieces: Sequence[Array], axes: Axes) -> Sample:
         """Sort what the `sample_windows` of an arranged array hold."""
         pieces = [as_real_array(own[(0,) * (own.ndim - 5)], "image") for own in pieces]
         single = [own for own in pieces if own.shape[2] == 1]

@@ -21,7 +21,7 @@ import numpy as np
 from .._typing import Array
 from ..operators import Blur, Downsample, FourierSampling, Radon
 
-PathLike = str | os.PathLike[str]
+type PathLike = str | os.PathLike[str]
 
 # Each operator's fields in a file, in the order of its constructor.
 OPERATORS: dict[type, tuple[str, ...]] = {

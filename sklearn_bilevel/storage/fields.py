@@ -16,7 +16,7 @@ from ..model.synthesis import SynthesisPrior
 from ..model.total_variation import TotalVariation
 from ..noise.description import Noise
 
-Fields = dict[str, Any]
+type Fields = dict[str, Any]
 
 # Each part's prefix in a file, and its fields there in the order of its constructor.
 PARTS: dict[type, tuple[str, tuple[str, ...]]] = {

@@ -11,7 +11,7 @@ import numpy as np
 from .._typing import Array
 from ..images.containers import Layout
 
-Sections = dict[str, dict[str, Any]]
+type Sections = dict[str, dict[str, Any]]
 
 _PRETRAINED = ("gray", "gray-fast", "color", "paper-analysis", "paper-synthesis")
 _FORM = (

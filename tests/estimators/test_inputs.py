@@ -108,7 +108,9 @@ def test_a_folder_of_images_of_any_sizes_is_read_like_a_list(noisy, tmp_path):
     folder = ImageCollection(str(tmp_path / "*.npy"), load_func=np.load)
     restored = TVDenoiser(10).fit_transform(folder)
     assert isinstance(restored, list)
-    assert all(map(np.array_equal, restored, TVDenoiser(10).fit_transform(images)))
+    assert all(
+        map(np.array_equal, restored, TVDenoiser(10).fit_transform(images), strict=True)
+    )
 
 
 def test_containers_come_back_as_they_went_in(model, noisy):

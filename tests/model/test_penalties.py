@@ -142,7 +142,7 @@ def test_a_worker_uses_the_same_values(noisy, monkeypatch):
     expected = model.transform(images)
     monkeypatch.setattr(THIS_MODULE, "STRENGTH", 0.1)
     with parallel_config("loky", n_jobs=2):
-        assert all(map(np.array_equal, model.transform(images), expected))
+        assert all(map(np.array_equal, model.transform(images), expected, strict=True))
 
 
 def test_partial_and_compiled_functions_serve_too(noisy):

@@ -10,7 +10,7 @@ from sklearn_bilevel.solvers.spectral import roughness
 def test_toeplitz_systems_agree_with_scipy(rng):
     columns = fft.ifft(rng.uniform(0.1, 2, (16, 3)), axis=0)[:7]
     right = rng.normal(size=(7, 3)) + 1j * rng.normal(size=(7, 3))
-    expected = list(map(linalg.solve_toeplitz, columns.T, right.T))
+    expected = list(map(linalg.solve_toeplitz, columns.T, right.T, strict=True))
     assert_allclose(solve_toeplitz(columns, right).T, expected)
 
 

@@ -65,7 +65,7 @@ def test_images_that_differ_in_noise_do_not_share_a_level(rng):
 
 def test_a_level_may_differ_from_frame_to_frame():
     noisy, levels = add_noise(scenes(3, 24), 20), np.array([5, 10, 20])
-    expected = list(map(denoise, noisy, levels))
+    expected = list(map(denoise, noisy, levels, strict=True))
     assert_array_equal(denoise(noisy, levels[:, None, None], axes="IYX"), expected)
 
 

@@ -72,6 +72,9 @@ class _Part(codegen.JITCodeLibrary):
 
     _final_module: Any
 
+    def _optimize_functions(self, ll_module: Any) -> None:
+        ll_module.data_layout = self._codegen._data_layout
+
     def _optimize_final_module(self) -> None:
         pass
 

@@ -11,7 +11,7 @@ from ..kernels.maps import Maps
 from ..kernels.metric import IDENTITY, Metric
 from ..solvers import joined, smooth
 from ..solvers.joined import OperatorTerm
-from ..solvers.preconditioner import Preconditioner, make_preconditioner
+from ..solvers.preconditioner import Preconditioner, gain_for_tints, make_preconditioner
 from ..solvers.starts import blurred_start, diffused_start
 from ..solvers.stopping import Solution, Stopping, working_precision
 from .penalties import FixedPenalty
@@ -50,6 +50,7 @@ class Energy:
         curvatures = self.penalty.evaluate("curvature", responses, self.smoothing)
         squares = np.sum(self.filters.reshape(len(self.weights), -1) ** 2, axis=1)
         self._stiffness = np.outer(np.abs(curvatures), self.weights * squares)
+        self._flat_weights = np.abs(curvatures[0]) * self.weights
         at_zero = self._stiffness[0]
         self.flat_stiffness = (
             at_zero.sum() if self.local is None else self.local.combine(at_zero)
@@ -96,7 +97,9 @@ class Energy:
 
     def preconditioner(self, images: Array) -> Preconditioner:
         """Return one that suits the energy's curvature in flat regions."""
-        return make_preconditioner(images, self.flat_stiffness.astype(images.dtype))
+        tint_gain = gain_for_tints(self.filters, self._flat_weights)
+        stiffness = self.flat_stiffness.astype(images.dtype)
+        return make_preconditioner(images, stiffness, tint_gain)
 
     def _start(self, f: Array) -> Array:
         if not self.starts_by_weights:

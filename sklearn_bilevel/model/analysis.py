@@ -9,7 +9,6 @@ from .._checks import check_number, set_array
 from .._typing import Array, Gradients
 from ..kernels.filter_bank import reach
 from ..kernels.maps import Maps
-from ..kernels.metric import IDENTITY
 from ..solvers.stopping import Solution, Stopping, working_precision
 from .conditions import n_conditions
 from .data_term import PRECISION, unbiased
@@ -136,7 +135,8 @@ def solve_analysis(
 ) -> Solved:
     """Minimise an energy whose minimiser is the restored image."""
     solution = energy.minimize(seen.f, start, stopping)
-    if energy.metric is IDENTITY and seen.operator is None:  # the mean is known exactly
+    if seen.sensor is None and seen.missing is None and seen.operator is None:
+        # All of a channel's pixels count alike, so its mean is known exactly.
         solution.x[:] += np.mean(seen.f - solution.x, axis=SPATIAL_AXES, keepdims=True)
     return Solved(unbiased(seen, solution.x), solution, seen, energy)
 

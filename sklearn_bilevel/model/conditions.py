@@ -8,7 +8,7 @@ from ..noise.spectrum import N_BANDS
 
 # Channels whose levels are within this factor of the middle one's share its unit, so that
 # grey stays grey. Any others are in units of their own.
-SHARED_UNIT = 2
+SHARED_UNIT = 6
 
 
 def n_conditions(n_channels: int) -> int:

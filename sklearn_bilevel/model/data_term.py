@@ -21,6 +21,8 @@ class DataTerm(NamedTuple):
         if seen.sensor is not None and seen.brightness is not None:
             log_noise = seen.brightness.look_up(seen.sensor.log_noise)
             metric = Metric(np.exp(self.exponent * log_noise), seen.sensor.filters)
+        elif seen.balance is not None:  # a sensor has learned the same from its pairs
+            metric = Metric(np.broadcast_to(seen.balance**self.exponent, seen.f.shape))
         if seen.missing is None:
             return metric
         measured = metric.gains if metric.gains.size else 1.0

@@ -33,6 +33,7 @@ class Observation(NamedTuple):
     noise: Array | None = None  # each pixel's level in f, for all channels; None for 1
     conditions: Array | None = None  # the rest of the noise's description, a row an image
     operator: OperatorTerm | None = None  # a data term around f, in place of ½‖u - f‖²
+    balance: Array | None = None  # each channel's level over `noise`; None for 1
 
     def in_own_units(self, u: Array, tiles: Array) -> Array:
         """Return the result for ``tiles``, given the restored ``f``."""
@@ -87,6 +88,9 @@ def observe_described(
             np.ones(tiles.shape) if relative is None else relative
         )
         local = np.sqrt(np.mean(each**2, axis=1, keepdims=True))
+    if np.any(ratios != 1):
+        balance = ratios / np.sqrt(np.mean(ratios**2))
+        seen = seen._replace(balance=balance[None, :, None, None, None])
     return seen._replace(
         noise=local, conditions=np.tile(conditions(noise), (len(tiles), 1))
     )

@@ -181,11 +181,11 @@ def test_the_level_may_be_one_for_each_channel(rng):
     assert_array_equal(denoise(noisy, [5, 30], -1), expected)
 
 
-@pytest.mark.xfail(reason="The colour model makes no use of unequal levels.", strict=True)
-def test_colour_gains_by_each_channel_s_level(rng):
+@pytest.mark.parametrize("levels", [[8, 15, 25], [5, 5, 30]])
+def test_colour_gains_by_each_channel_s_level(levels, rng):
     clean = data.astronaut()[:64, 200:264]
-    rgb = white(clean, np.array([8, 15, 25]), rng)
-    each, pooled = (gain(rgb, clean, denoise(rgb, own, -1)) for own in ([8, 15, 25], 17.5))
+    rgb, rms = white(clean, np.array(levels), rng), np.sqrt(np.mean(np.square(levels)))
+    each, pooled = (gain(rgb, clean, denoise(rgb, own, -1)) for own in (levels, rms))
     assert each > pooled + 0.5
 
 

@@ -25,7 +25,7 @@ QUIET_EMPHASIS = 1.5  # at 2, errors would count in each pixel's own noise level
 # Mixed samples have gradients several times as large, which would drown the others.
 MIXED_EMPHASIS = 0.15
 HOLED_SHARE = 0.03
-UNEQUAL_SHARE = 0.12  # of photographs in colour: each channel has a level of its own
+UNEQUAL_SHARE = 0.15  # of photographs in colour: each channel has a level of its own
 # A wider patch needs float64, and is solved alone. It is in noise levels, and falls where
 # the local level is below QUIET.
 WIDEST, QUIET = 2000, 0.01
@@ -43,7 +43,7 @@ STACK_LEVELS = (0.03, 0.4)
 # A flash is a small part of a film, but often the part that it was taken for.
 FLASH_SHARE, FLASH_EMPHASIS, FLASH_HEIGHTS = 0.5, 5, (1.5, 12)  # the last in noise levels
 
-Example = tuple[Sample, np.ndarray]  # with each pixel's emphasis
+type Example = tuple[Sample, np.ndarray]  # with each pixel's emphasis
 
 
 def read_photographs(data: Path, n_channels: int, held_out: bool = False) -> list:
@@ -64,7 +64,7 @@ def plain_sample(rng: np.random.Generator, shape: tuple, photographs: list) -> S
     level = log_uniform(rng, *(USUAL_LEVELS if rng.random() < 0.7 else ALL_LEVELS)) / 255
     levels = np.full(shape[0], level)
     if shape[0] > 1 and rng.random() < UNEQUAL_SHARE:
-        levels *= np.exp(rng.uniform(-1, 1, shape[0]) * rng.uniform(0.1, 1))
+        levels *= np.exp(rng.uniform(-1, 1, shape[0]) * rng.uniform(0.1, 1.4))
     clean = make_scene(rng, choose(rng, PLAIN_ODDS), shape, photographs)[:, None]
     noisy = clean + levels[:, None, None, None] * rng.standard_normal(clean.shape)
     return Sample(noisy, clean, Noise.white(levels))
@@ -174,6 +174,10 @@ def _stacked(pairs: list[Pair]) -> Pair:
         noise=np.vstack([ones if own.noise is None else own.noise for own in parts]),
         conditions=np.vstack([own.conditions for own in parts]),
     )
+    if any(own.balance is not None for own in parts):
+        even = np.ones_like(seen.units[:1])
+        balances = [even if own.balance is None else own.balance for own in parts]
+        seen = seen._replace(balance=np.vstack(balances))
     return Pair(
         seen,
         np.vstack([pair.target for pair in pairs]),

@@ -40,15 +40,15 @@ def grey_start(n_filters: int, side: int, levels: list[tuple[int, int, int]]) ->
     return Model(prior, None, Calibration(1.0, np.ones(1)), Layout())
 
 
-def deepened(model: Model, places: tuple[int, ...]) -> Model:
-    """Add a 3×3 layer after some rectified ones. It starts as the identity."""
+def deepened(model: Model, taps: dict[int, tuple]) -> Model:
+    """Add layers with these taps after some rectified ones. Each starts as the identity."""
     layers, moved = [], {None: None}
     for k, layer in enumerate(model.guide.layers):
         layers.append(replace(layer, source=moved[layer.source], skip=moved[layer.skip]))
-        if k in places:
+        if k in taps:
             width = len(layer.weights)
-            weights = np.zeros((width, width, 1, 3, 3))
-            weights[:, :, 0, 1, 1] = np.eye(width)
+            weights = np.zeros((width, width, *taps[k]))
+            weights[:, :, *np.array(taps[k]) // 2] = np.eye(width)
             form = ("convolution", layer.level, len(layers) - 1, None, True, 1)
             layers.append(Layer(*form, weights, 0 * layer.biases, 0 * layer.gains))
         moved[k] = len(layers) - 1

@@ -23,18 +23,7 @@ INVERSE = {"inner_tol": INVERSE_STOPPING.tol, "batches": measurements, "map": cl
 RECIPES = {
     "gray": Recipe(
         partial(grey_start, 16, 5, [(32, 1, 1), (64, 2, 2), (96, 6, 0)]),
-        [
-            Stage(22_000, 0.007),
-            Stage(
-                12_000,
-                0.006,
-                0.75,
-                deepen=(4, 14, 16),
-                n_workers=15,
-                patches=((3, 64), (1, 112)),
-            ),
-        ],
-        horizon=16,
+        [Stage(22_000, 0.007)],
     ),
     "gray-fast": Recipe(
         partial(grey_start, 14, 3, [(16, 0, 1), (32, 1, 1), (48, 1, 1), (96, 3, 0)]),
@@ -43,10 +32,28 @@ RECIPES = {
         horizon=18,
     ),
     "color": Recipe(
-        colour_start, [Stage(20_000, 0.006, 0.6)], horizon=16, parent=("gray", 1)
+        colour_start,
+        [Stage(20_000, 0.006, 0.6)],
+        inner_tol=0.15,
+        horizon=16,
+        parent=("gray", 1),
     ),
-    "volume": Recipe(volume_start, [Stage(7000, 0.008), Stage(7000, 0.005)], horizon=12),
-    "inverse": Recipe(inverse_start, [Stage(8000, 0.0025)], parent=("gray", 1), **INVERSE),
+    "volume": Recipe(
+        volume_start,
+        [
+            Stage(7000, 0.008),
+            Stage(7000, 0.005),
+            Stage(18_000, 0.005, deepen={0: (3, 3, 3), 10: (3, 1, 1), 12: (3, 1, 1)}),
+        ],
+        inner_tol=0.05,
+        horizon=12,
+    ),
+    "inverse": Recipe(
+        inverse_start,
+        [Stage(8000, 0.0025), Stage(20_000, 0.003)],
+        parent=("gray", 1),
+        **INVERSE,
+    ),
     "inverse-volume": Recipe(
         inverse_start, [Stage(1000, 0.002)], parent=("volume", 2), horizon=12, **INVERSE
     ),

@@ -16,10 +16,10 @@ from training import Recipe, Stage, clipped_map, measurements, train
 from examples import read_photographs
 from sklearn_bilevel import AnalysisOperatorLearner
 from sklearn_bilevel.model.model import Model, with_fields
-from sklearn_bilevel.pretrained.registry import INVERSE_STOPPING, read_pretrained
+from sklearn_bilevel.pretrained.registry import read_pretrained
 
 PACKAGE = Path(__file__).parents[1] / "sklearn_bilevel" / "pretrained"
-INVERSE = {"inner_tol": INVERSE_STOPPING.tol, "batches": measurements, "map": clipped_map}
+INVERSE = {"inner_tol": 0.03, "batches": measurements, "map": clipped_map}
 RECIPES = {
     "gray": Recipe(
         partial(grey_start, 16, 5, [(32, 1, 1), (64, 2, 2), (96, 6, 0)]),

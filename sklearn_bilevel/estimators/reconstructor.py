@@ -38,6 +38,7 @@ from .scoring import psnr
 RATES = {"learned": 0.002, "paper-analysis": 0.015, "tv": 0.15}
 TV_WEIGHT = 0.7  # in the prior's unit; about the best for blurs and scans alike
 MAX_STAGES = 50
+UNGUIDED_TOL = 0.003  # such a prior has a single stage, which must do all the work
 
 
 class Reconstructor(TransformerMixin, BaseEstimator):
@@ -78,8 +79,9 @@ class Reconstructor(TransformerMixin, BaseEstimator):
     inner_max_iter : int, default=1000
         Gradients that one stage may take.
     inner_tol : float or "auto", default="auto"
-        A stage stops when the RMS of the preconditioned gradient is below this. ``"auto"``
-        is 0.03 for the learned prior, and 0.003 for the others.
+        The last stage stops when the RMS of the preconditioned gradient is below this;
+        earlier ones stop sooner. ``"auto"`` is 0.015 for a prior with a guide, and 0.003
+        for the others.
     n_jobs : int, optional
         Threads to use: None is one and -1 is all. They share out the measurements, or the
         tiles of a single blurred image.
@@ -282,7 +284,7 @@ class Reconstructor(TransformerMixin, BaseEstimator):
     def _method(self, prior: AnalysisPrior | TotalVariation) -> Method:
         check_number("n_stages", self.n_stages, integer=True, limit=MAX_STAGES)
         is_guided = isinstance(prior, AnalysisPrior) and prior.guide is not None
-        tol = given(self.inner_tol, INVERSE_STOPPING.tol / (1 if is_guided else 10))
+        tol = given(self.inner_tol, INVERSE_STOPPING.tol if is_guided else UNGUIDED_TOL)
         stopping = Settings.of(vars(self) | {"inner_tol": tol}).stopping
         return Method(prior, self.n_stages if is_guided else 1, stopping)
 

@@ -30,6 +30,7 @@ from .total_variation import TotalVariation
 TETHER = 0.25
 # The unit tends to this share of the first. A stage leaves so much of the way there.
 LAST_UNIT, UNIT_DECAY = 0.45, 0.4
+FIRST_LOOSENESS = 8  # times the last tolerance: an early stage only gives the next its view
 LINEAR_STOPPING = Stopping(0.05, 12)  # the next stage mends what such a solve leaves
 # The scene's variance of steps is found in a few rounds, from so many times the noise's.
 FIRST_CONTRAST, CONTRAST_ROUNDS, LEAST_CONTRAST = 10, 3, 0.01
@@ -107,9 +108,9 @@ def reconstruct(
     stopping: Stopping,
 ) -> tuple[Array, bool]:
     """Return the image after so many stages, and whether the last solve converged."""
-    for _ in range(n_stages):
+    for looseness in np.geomspace(1, FIRST_LOOSENESS, n_stages)[::-1].tolist():
         seen = estimate.observe()
-        solved = prior.solve(seen, stopping)
+        solved = prior.solve(seen, stopping._replace(tol=looseness * stopping.tol))
         estimate = estimate.after(seen, solved.u)
     return estimate.image, bool(solved.solution.converged.all())
 

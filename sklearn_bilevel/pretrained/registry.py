@@ -13,7 +13,7 @@ from ..storage.files import Saved, read_file
 
 ANALYSIS_MODELS = ("gray", "gray-fast", "color", "volume", "paper-analysis")
 SYNTHESIS_MODELS = ("paper-synthesis",)
-INVERSE_STOPPING = Stopping(0.03, 1000)  # as in the training of the priors for operators
+INVERSE_STOPPING = Stopping(0.015, 1000)  # looser, and smooth regions keep some noise
 
 
 @cache

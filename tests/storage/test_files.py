@@ -76,7 +76,8 @@ def test_version_1_files_still_give_their_results(name):
 def test_later_files_still_give_their_results_and_can_be_saved_again(name, tmp_path):
     model, (version, kind) = load(FIXTURES / f"{name}.npz"), name.split("_", 1)
     model.set_params(noise_level=LEVELS_THEN.get(name, model.noise_level))
-    model.set_params(inner_tol=1e-5, inner_max_iter=50_000).save(tmp_path / "again")
+    tol = 1e-6 if hasattr(model, "n_stages") else 1e-5  # early stages stop sooner
+    model.set_params(inner_tol=tol, inner_max_iter=50_000).save(tmp_path / "again")
     with np.load(FIXTURES / f"{version}_results.npz") as results:
         image, expected = results[f"{kind}_input"], results[kind]
     if hasattr(model, "feature_names_in_"):

@@ -1,3 +1,5 @@
+from copy import deepcopy
+
 import numpy as np
 import pytest
 from skimage import data
@@ -21,6 +23,7 @@ ESTIMATORS = {
     "tv": (TVDenoiser, {}),
     "smooth-tv": (TVDenoiser, {"smoothing": 0.1}),
 }
+FITTED = {}
 
 
 @pytest.fixture(params=ESTIMATORS)
@@ -28,6 +31,14 @@ def make(request):
     """Build each kind of estimator in turn, small enough to fit at once."""
     kind, defaults = ESTIMATORS[request.param]
     return lambda **params: kind(**defaults | {"random_state": 0} | params)
+
+
+@pytest.fixture
+def model(make, noisy, clean):
+    """Give each test its own copy of an estimator that is fitted only once."""
+    if (key := repr(make())) not in FITTED:
+        FITTED[key] = make().fit(noisy, clean)
+    return deepcopy(FITTED[key])
 
 
 @pytest.fixture(autouse=True)

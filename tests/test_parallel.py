@@ -82,6 +82,7 @@ def test_a_fit_leaves_the_start_method_free():
 
 @pytest.mark.parametrize("backend", ["loky", "multiprocessing"])
 def test_workers_see_any_view_of_a_memory_map_as_it_is(backend, tmp_path):
+    multiprocessing.set_forkserver_preload(["sklearn_bilevel"])  # once, for all the pools
     np.save(
         tmp_path / "stack",
         add_noise(np.stack(np.split(data.camera()[:180, :360], 2, 1) * 2), 20),

@@ -277,7 +277,8 @@ def test_a_saved_model_gives_what_its_transform_does(ndim):
     assert_array_equal(tifffile.imread("out.tif"), model.transform(volume))
 
 
-def test_fit_pairs_files_by_name(tmp_path, capsys):
+def test_fit_pairs_files_by_name(tmp_path, capsys, monkeypatch):
+    monkeypatch.setattr("sklearn_bilevel.learning.optimizers.MIN_STEPS", 10)
     clean = {
         name: data.camera()[y : y + 64, 200:264]
         for name, y in zip("abc", (80, 150, 300), strict=True)

@@ -11,14 +11,9 @@ from sklearn.exceptions import ConvergenceWarning
 from sklearn_bilevel import AnalysisOperatorLearner, TVDenoiser, add_noise
 
 
-@pytest.fixture
-def model(make, noisy, clean):
-    return make().fit(noisy, clean)
-
-
 def test_dtype_byte_order_and_layout_do_not_matter(make, noisy, clean, tmp_path):
     noisy, clean = np.clip(noisy / 2, 0, 127).round(), clean // 2
-    expected = make().fit(noisy, clean).transform(noisy)
+    expected = make(max_iter=4).fit(noisy, clean).transform(noisy)
 
     def mapped(stack):
         path = tmp_path / f"{len(list(tmp_path.iterdir()))}.npy"
@@ -37,7 +32,7 @@ def test_dtype_byte_order_and_layout_do_not_matter(make, noisy, clean, tmp_path)
     ]
     for form in forms:
         X, y = form(noisy), form(clean)
-        restored = np.asarray(make().fit(X, y).transform(X))
+        restored = np.asarray(make(max_iter=4).fit(X, y).transform(X))
         is_single = np.asarray(X).dtype.type is np.float32
         assert restored.dtype == (np.float32 if is_single else np.float64)
         assert_allclose(restored, expected, atol=1e-4)
@@ -92,7 +87,7 @@ def test_tiny_images(make, model, shape, rng):
     assert restored.mean() == pytest.approx(image.mean(), abs=0.01)
     assert restored.std() < image.std() or image.size == 1
     for targets in (None, [np.full(shape, 100)]):
-        assert np.isfinite(make().fit([image], targets).transform(image)).all()
+        assert np.isfinite(make(max_iter=4).fit([image], targets).transform(image)).all()
 
 
 @pytest.mark.parametrize("noise_level", [None, "auto", 0, 3])

@@ -31,7 +31,7 @@ SAVING_STEPS = 250
 # from any border.
 LARGE_SHARE = 0.35
 PATCHES = ((8, 64), (4, 96))  # a batch's count and side: at first, and at last
-STEP_VOXELS, VOLUME_SIDES, DEPTH_ODDS = 2**15, (32, 40), {1: 0.3, 2: 1, 4: 1, 8: 5, 12: 4}
+STEP_VOXELS, VOLUME_SIDES = 2**15, (32, 40)
 
 
 @dataclass
@@ -40,6 +40,8 @@ class Stage:
     rate: float
     plain_share: float = 0.7  # of the patches: photographs with white noise
     deepen: dict[int, tuple] = field(default_factory=dict)  # taps, by the layer they follow
+    # The odds of a volume's depth, which must grow with the guide's reach along it.
+    depths: dict[int, float] = field(default_factory={1: 0.3, 2: 1, 4: 1, 8: 5, 12: 4}.copy)
 
 
 # Returns the next pairs, given the share of the stage that is left.
@@ -55,7 +57,7 @@ def noisy_patches(
         return as_pairs([planar_sample(*sample) for _ in range(count)])
 
     def volumes(left: float) -> list[Pair]:
-        depth, side = choose(rng, DEPTH_ODDS), VOLUME_SIDES[left <= LARGE_SHARE]
+        depth, side = choose(rng, stage.depths), VOLUME_SIDES[left <= LARGE_SHARE]
         count = max(round(STEP_VOXELS / depth / side**2), 2)
         sample = (rng, (depth, side, side), photographs)
         return as_pairs([stack_sample(*sample) for _ in range(count)])

@@ -12,7 +12,7 @@ extensions = [
 exclude_patterns = ["_build"]
 default_role = "py:obj"
 html_theme, html_title, html_show_copyright = "furo", project, False
-myst_heading_anchors = 2
+myst_heading_anchors = 3
 numpydoc_show_class_members = False
 sphinx_gallery_conf = {
     "examples_dirs": "../examples",

@@ -31,7 +31,8 @@ batch_size : int or "auto", default="auto"
 warm_start : bool, default=False
     Whether `fit` continues from the last fit's model, whose form it keeps likewise.
 max_time : float, optional
-    Seconds that `fit` may take. The schedule fits itself into them.
+    Seconds that `fit` may take, apart from compiling on first use. The schedule fits
+    itself into them.
 max_iter : int, optional
     Iterations of learning; 0 learns nothing. By default, 100 of L-BFGS, or as many
     steps of Adam as fill ``max_time`` (without it, about half a minute of one core), but

@@ -2,7 +2,6 @@
 
 import math
 from dataclasses import replace
-from time import monotonic
 from typing import Any
 
 import numpy as np
@@ -11,6 +10,7 @@ from .._checks import check_choice, check_number
 from .._typing import Array, Shape
 from ..images.arrays import ROUNDING, as_real_array
 from ..images.containers import Layout
+from ..kernels.clock import working_time
 from ..learning.basis import to_coefficients, to_filters
 from ..learning.starts import initial_filters
 from ..learning.training import Training
@@ -86,7 +86,7 @@ def training(learner: Any) -> Training | None:
     elif _is_pretrained(learner):
         knows_noise = read_pretrained(learner.init).model.takes_descriptions
         options["learning_rate"] = WARM_RATE if knows_noise else FINE_TUNING_RATE
-    deadline = monotonic() + (learner.max_time or np.inf)
+    deadline = working_time() + (learner.max_time or np.inf)
     batch_size = given(learner.batch_size, None)
     return training_of(learner, deadline=deadline, batch_size=batch_size, **options)
 

@@ -1,7 +1,6 @@
 """An estimator that finds images from a linear operator's data."""
 
 from dataclasses import replace
-from time import monotonic
 from typing import Any, Self
 
 import numpy as np
@@ -15,6 +14,7 @@ from .._typing import Array, Shape
 from ..images.arrays import result_dtype, rms
 from ..images.containers import Layout
 from ..images.windows import value_range
+from ..kernels.clock import working_time
 from ..learning.measured import MeasuredSet, measure_level
 from ..learning.training import Training
 from ..model.analysis import AnalysisPrior
@@ -70,7 +70,7 @@ class Reconstructor(TransformerMixin, BaseEstimator):
         How often the learned prior's local weights are set anew from the estimate. Three
         are enough for a blur. The other priors need only one, and take no more.
     max_time : float, optional
-        Seconds that learning may take.
+        Seconds that learning may take, apart from compiling on first use.
     max_iter : int, optional
         Steps of learning; 0 learns nothing. By default, as many as fill ``max_time``, or
         else about half a minute of one core.
@@ -300,7 +300,7 @@ class Reconstructor(TransformerMixin, BaseEstimator):
             n_threads=n_threads(self.n_jobs),
             verbose=bool(self.verbose),
             learning_rate=given(self.learning_rate, RATES[self.prior]),
-            deadline=monotonic() + (self.max_time or np.inf),
+            deadline=working_time() + (self.max_time or np.inf),
             is_fine_tuning=self.prior == "learned",
         )
 

@@ -3,7 +3,6 @@
 import warnings
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
-from time import monotonic
 from typing import NamedTuple
 
 import numpy as np
@@ -13,6 +12,7 @@ from .._typing import Array
 from ..images.containers import Layout
 from ..images.survey import survey
 from ..images.windows import value_range
+from ..kernels.clock import working_time
 from ..model.model import Calibration, Model, Prior
 from ..model.restoration import Settings, noises_of, warn_unconverged
 from ..model.sensor import Sensor
@@ -142,7 +142,7 @@ def _learn(
         warn_unconverged(
             f"{100 * unconverged:.2g}% of the training patches", training.inner
         )
-    if not curve and monotonic() > training.deadline:
+    if not curve and working_time() > training.deadline:
         message = "max_time passed before anything was learned. Raise it, or use Adam."
         warnings.warn(message, ConvergenceWarning, stacklevel=2)
     return model, curve

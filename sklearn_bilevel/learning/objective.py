@@ -3,12 +3,12 @@
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from functools import partial
-from time import monotonic
 from typing import NamedTuple
 
 import numpy as np
 
 from .._typing import Array, Gradients
+from ..kernels.clock import working_time
 from ..model.model import Model
 from ..solvers.stopping import Stopping
 from .pairs import Pair
@@ -73,7 +73,7 @@ class Objective:
 
     def _term(self, model: Model, n_values: int, pair: Pair) -> _Term:
         """Solve, solve the adjoint, and pull back."""
-        if monotonic() > self.deadline:
+        if working_time() > self.deadline:
             raise OutOfTimeError
         seen = pair.seen._replace(sensor=model.sensor)
         solved = model.prior.solve(seen, self.inner, pair.x, learning=True)

@@ -2,12 +2,12 @@
 
 from collections.abc import Callable
 from contextlib import suppress
-from time import monotonic
 
 import numpy as np
 from scipy import optimize
 
 from .._typing import Array
+from ..kernels.clock import working_time
 from .adam import Adam
 from .objective import Evaluation, Objective, OutOfTimeError
 from .pairs import Pair
@@ -98,7 +98,7 @@ def _progress(max_iter: int, deadline: float) -> Callable[[int], float]:
 
     def share(n_iter: int) -> float:
         nonlocal start
-        now = monotonic()
+        now = working_time()
         if n_iter == 1:  # the first iteration may have compiled kernels
             start = now
         by_time = (now - start) / (deadline - start) if now < deadline else 1.0

@@ -3,8 +3,10 @@ import itertools
 import signal
 import threading
 
+import numba
 import numpy as np
 import pytest
+from numba.extending import overload
 from numpy.testing import assert_allclose, assert_array_equal
 from skimage import data
 from sklearn.exceptions import ConvergenceWarning
@@ -15,6 +17,7 @@ from sklearn_bilevel import (
     TVDenoiser,
     add_noise,
 )
+from sklearn_bilevel.kernels import clock
 from sklearn_bilevel.learning.pairs import TrainingSet
 from sklearn_bilevel.noise.description import Noise
 from sklearn_bilevel.pairs.targets import Targets
@@ -93,13 +96,7 @@ def test_an_init_array_is_used_as_given(learner, noisy, clean, rng):
 @pytest.mark.parametrize("solver", ["adam", "lbfgs"])
 def test_max_time_ends_the_fit(solver, noisy, clean, monkeypatch):
     ticks = itertools.count()  # a clock that gains a second whenever it is read
-    for module in (
-        "estimators.filters",
-        "learning.fitting",
-        "learning.objective",
-        "learning.optimizers",
-    ):
-        monkeypatch.setattr(f"sklearn_bilevel.{module}.monotonic", lambda: next(ticks))
+    monkeypatch.setattr(clock, "monotonic", lambda: next(ticks))
     model = AnalysisOperatorLearner(
         8, smoothing=0.01, solver=solver, max_time=100, max_iter=10**6
     )
@@ -107,6 +104,25 @@ def test_max_time_ends_the_fit(solver, noisy, clean, monkeypatch):
     assert 100 <= next(ticks) <= 110
     with pytest.warns(ConvergenceWarning, match="before anything was learned"):
         model.set_params(max_time=0.5).fit(noisy, clean)
+
+
+def test_compiling_takes_none_of_a_fit_s_time(monkeypatch):
+    now = [0.0]
+    monkeypatch.setattr(clock, "monotonic", lambda: now[0])
+
+    def slow():
+        pass
+
+    @overload(slow)
+    def compiling():
+        now[0] += 7
+        return lambda: None
+
+    start = clock.working_time()
+    numba.njit(lambda: slow())()
+    assert now[0] >= 7
+    now[0] += 2
+    assert clock.working_time() - start == pytest.approx(2)
 
 
 def test_a_default_fit_ends_when_its_arithmetic_is_spent(photographs, monkeypatch):

@@ -100,8 +100,9 @@ def test_max_time_ends_the_fit(solver, noisy, clean, monkeypatch):
     model = AnalysisOperatorLearner(
         8, smoothing=0.01, solver=solver, max_time=100, max_iter=10**6
     )
+    start = clock.working_time()
     assert model.fit(noisy, clean).n_iter_ > 3
-    assert 100 <= next(ticks) <= 110
+    assert 100 <= clock.working_time() - start <= 110
     with pytest.warns(ConvergenceWarning, match="before anything was learned"):
         model.set_params(max_time=0.5).fit(noisy, clean)
 

@@ -77,7 +77,8 @@ def deconvolve(
     blur, letters = Blur(image.shape, psf, boundary, channel_axis), list("ZYX"[-ndim:])
     if channel_axis is not None:
         letters.insert(channel_axis % image.ndim, "C")
-    psfs = np.array([own / own.sum() for own in blur.psfs])
+    # An exact sum, so that the zeros which other channels add around a PSF change nothing.
+    psfs = np.array([own / math.fsum(own.flat) for own in blur.psfs])
     psf = psfs[0] if channel_axis is None else np.moveaxis(psfs, 0, channel_axis)
     blur = replace(blur, psf=psf)
 

@@ -80,7 +80,7 @@ def test_a_psf_may_be_larger_than_the_image(sharp):
 def test_each_channel_has_its_psf_and_a_mask_is_kept(sharp):
     psfs = np.dstack([PSF, 2 * PSF.T, PSF])
     restored = deconvolve(np.dstack([BLURRED, BLURRED.T, CLEAN > 100]), psfs, "auto", -1)
-    assert_allclose(restored[..., 0], sharp, atol=0.01)  # it is solved in float32
+    assert_allclose(restored[..., 0], sharp)
     assert rms(restored[..., 1].T - CLEAN) < 1.1 * rms(sharp - CLEAN)
     assert_allclose(restored[..., 2], CLEAN > 100)
 

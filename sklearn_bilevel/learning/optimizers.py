@@ -94,13 +94,10 @@ def _rate(learning_rate: float | tuple[float, float], step: int, done: float) ->
 
 def _progress(max_iter: int, deadline: float) -> Callable[[int], float]:
     """Return a function of the iteration count: the share of the budget that is spent."""
-    start = 0.0
+    start = working_time()
 
     def share(n_iter: int) -> float:
-        nonlocal start
         now = working_time()
-        if n_iter == 1:  # the first iteration may have compiled kernels
-            start = now
         by_time = (now - start) / (deadline - start) if now < deadline else 1.0
         return max(n_iter / max_iter, by_time)
 

@@ -33,7 +33,7 @@ RECIPES = {
     ),
     "color": Recipe(
         colour_start,
-        [Stage(20_000, 0.006, 0.6)],
+        [Stage(20_000, 0.006, 0.6), Stage(20_000, 0.005, 0.6)],
         inner_tol=0.15,
         horizon=16,
         parent=("gray", 1),

@@ -23,7 +23,11 @@ INVERSE = {"inner_tol": 0.03, "batches": measurements, "map": clipped_map}
 RECIPES = {
     "gray": Recipe(
         partial(grey_start, 16, 5, [(32, 1, 1), (64, 2, 2), (96, 6, 0)]),
-        [Stage(22_000, 0.007)],
+        [
+            Stage(22_000, 0.007),
+            Stage(54_000, 0.006, 0.75, deepen=dict.fromkeys((14, 16), (1, 3, 3))),
+        ],
+        horizon=16,
     ),
     "gray-fast": Recipe(
         partial(grey_start, 14, 3, [(16, 0, 1), (32, 1, 1), (48, 1, 1), (96, 3, 0)]),

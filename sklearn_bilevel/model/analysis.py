@@ -7,6 +7,7 @@ import numpy as np
 
 from .._checks import check_number, set_array
 from .._typing import Array, Gradients
+from ..images.windows import blurred
 from ..kernels.filter_bank import reach
 from ..kernels.maps import Maps
 from ..solvers.stopping import Solution, Stopping, working_precision
@@ -19,6 +20,9 @@ from .observation import SPATIAL_AXES, Observation
 from .penalties import FixedPenalty
 
 LEAST_MEASURED = 0.05  # a smaller share of pixels makes the tolerance no finer
+# A guide does not see holes, and would outweigh the few data among them. Its weights are
+# multiplied by this power of the share that was measured within about so many pixels.
+SPARSE_POWER, DENSITY_BLUR = 0.5, 3
 
 
 class Solved(NamedTuple):
@@ -105,9 +109,11 @@ class AnalysisPrior:
         local = advice.weights
         if seen.operator is not None and seen.noise is not None:
             # Its data term is over the local variance, so the penalty must be too.
-            local = local.with_values(
-                local.values * Maps.from_array(seen.noise.astype(dtype) ** -2).values
-            )
+            local = _scaled(local, seen.noise.astype(dtype) ** -2)
+        if seen.missing is not None and is_described:
+            shares = 1 - seen.missing.mean(axis=1, keepdims=True, dtype=dtype)
+            density = np.maximum(blurred(shares, DENSITY_BLUR), LEAST_MEASURED)
+            local = _scaled(local, density.astype(dtype) ** SPARSE_POWER)
         energy = Energy(*terms, metric, local, seen.noise, is_described, seen.operator)
         if advice.centre is not None:
             seen = seen._replace(f=seen.f - advice.centre)
@@ -128,6 +134,10 @@ class AnalysisPrior:
             by_guide = self.guide.pull_back(solved.advice, by_local, by_centre)
             gradients |= {f"prior.guide.{name}": part for name, part in by_guide.items()}
         return gradients, adjoint
+
+
+def _scaled(local: Maps, factors: Array) -> Maps:
+    return local.with_values(local.values * Maps.from_array(factors).values)
 
 
 def solve_analysis(

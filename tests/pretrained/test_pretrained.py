@@ -160,7 +160,7 @@ def test_a_time_limit_asks_for_fine_tuning(noisy, clean):
         ("group_size", 1, 2),
         ("filter_size", (5, 5), 7),
         ("n_scales", 2, 1),
-        ("guide_layers", 12, 0),
+        ("guide_layers", 14, 0),
         ("guide_width", 32, 48),
     ],
 )

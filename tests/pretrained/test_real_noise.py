@@ -138,7 +138,7 @@ def test_hot_and_dead_pixels_harm_no_other_and_can_be_removed(value, rng):
     assert min(gain(noisy, C, own, ~hot) for own in (kept, removed)) > expected - 0.05
 
 
-@pytest.mark.parametrize(("holes", "least"), [("rows", 5), ("most", 1.5)])
+@pytest.mark.parametrize(("holes", "least"), [("rows", 5), ("most", 3)])
 def test_an_image_that_is_full_of_holes_is_denoised(holes, least, rng):
     missing = (
         np.indices(C.shape)[0] % 2 == 1 if holes == "rows" else rng.random(C.shape) < 0.9

@@ -48,9 +48,15 @@ RECIPES = {
             Stage(7000, 0.008),
             Stage(7000, 0.005),
             Stage(18_000, 0.005, deepen={0: (3, 3, 3), 10: (3, 1, 1), 12: (3, 1, 1)}),
+            Stage(
+                20_000,
+                0.005,
+                deepen={4: (3, 1, 1), 13: (3, 3, 3)},
+                depths={1: 0.3, 2: 1, 4: 1, 8: 2, 16: 6},
+            ),
         ],
         inner_tol=0.05,
-        horizon=12,
+        horizon=8,
     ),
     "inverse": Recipe(
         inverse_start,

@@ -5,6 +5,7 @@ from unittest import mock
 import numpy as np
 import pytest
 from numpy.testing import assert_array_equal
+from scipy import ndimage
 from skimage import data
 
 from sklearn_bilevel import (
@@ -56,6 +57,14 @@ def test_the_shipped_models_leave_no_seams(name):
     image = add_noise(picture if name == "color" else picture[..., 1], 25)
     model = load_pretrained(name, noise_level=25, inner_tol=0.01)
     assert 0 < seam(*untiled_and_tiled(model.transform, image, 64**2)) < 0.02 * 25
+
+
+@pytest.mark.parametrize("shape", [(96, 16, 16), (4, 24, 96)])
+def test_the_volume_model_leaves_no_seams(shape):
+    field = ndimage.gaussian_filter(np.random.default_rng(0).normal(size=shape), 3)
+    volume = add_noise(60 * np.tanh(2 * field / field.std()), 25, random_state=0)
+    model = load_pretrained("volume", noise_level=25, inner_tol=0.01)
+    assert 0 < seam(*untiled_and_tiled(model.transform, volume, 64**2)) < 0.02 * 25
 
 
 def test_margins_cover_a_far_reaching_guide(noisy, clean):

@@ -4,7 +4,7 @@ from itertools import product
 from pathlib import Path
 
 import numpy as np
-from common import load, median_time, print_header, print_row, psnrs, run_parts
+from common import load, print_header, print_row, psnrs, run_parts, timed
 from scipy import optimize
 from skimage.restoration import denoise_tv_chambolle
 
@@ -121,7 +121,11 @@ def time_to_describe(data: Path) -> None:
             : int(len(picture) / 3 * repeats), : int(picture.shape[1] / 3 * repeats)
         ]
         noisy, axis = add_noise(picture, 25, 0), channel_axis(picture)
-        given, blind = (1000 * median_time(denoise, noisy, s, axis) for s in (25, "auto"))
+        # They take turns, so that a slow spell of the machine falls on both alike.
+        runs = [
+            [timed(denoise, noisy, s, axis)[1] for s in (25, "auto")] for _ in range(15)
+        ]
+        given, blind = 1000 * np.median(runs, axis=0)
         size = "×".join(map(str, picture.shape))
         print_row(size, round(given), round(blind), f"{blind / given - 1:.0%}")
 

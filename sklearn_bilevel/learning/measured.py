@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from functools import lru_cache
 
 import numpy as np
-from sklearn.metrics import pairwise_distances_argmin
+from scipy.cluster.vq import vq
 
 from .._typing import Array
 from ..images.arrays import rms
@@ -129,7 +129,7 @@ def measure_level(
 
 
 def _check_partners(data: Array, expected: Array) -> None:
-    nearest = pairwise_distances_argmin(data - data[0], expected - data[0])
+    nearest, _ = vq(data - data[0], expected - data[0])
     own, best = (np.linalg.norm(data - x, axis=1) for x in (expected, expected[nearest]))
     for index in np.flatnonzero(best < BETTER_PARTNER * own):
         raise ValueError(

@@ -100,22 +100,29 @@ def _cores_within(region: Window, shape: Shape, margin: Array) -> list[Window]:
 
 
 def _cores(shape: Shape, margin: Array) -> list[Window]:
-    """Halve the longest side to fit in memory, and on while that is cheap."""
+    """Cut the longest side to fit in memory, and halve it on while that is cheap."""
     size = side = np.array(shape[1:])
     # Small images get several threads, and large ones waste little on margins.
     preferred = TILE_ROWS * shape[0] * size.prod() ** 0.5
     preferred = min(max(preferred, STACK_VALUES), TILE_VALUES / 2)
+    reach = np.maximum(margin, 1)
     while True:
         is_too_large = shape[0] * np.minimum(side + 2 * margin, size).prod() > TILE_VALUES
         if not is_too_large and shape[0] * side.prod() <= preferred:
             break
-        room, halved = side / np.maximum(margin, 1), side.copy()
-        halved[room.argmax()] -= side[room.argmax()] // 2
-        overlap = np.prod(1 + 2 * margin * (-(-size // halved) - 1) / size)
-        is_worthwhile = is_too_large or overlap <= MAX_OVERLAP
-        if room.max() < 2 * MIN_SIDE_MARGINS or not is_worthwhile:
+        axis, shorter = np.argmax(side / reach), side.copy()
+        narrowest = MIN_SIDE_MARGINS * reach[axis]
+        if side[axis] >= 2 * narrowest:
+            shorter[axis] -= side[axis] // 2
+        elif is_too_large:  # halves would be too narrow, so the axis gets one more tile
+            count = math.ceil(size[axis] / side[axis]) + 1
+            shorter[axis] = min(math.ceil(size[axis] / count), side[axis] - 1)
+        else:
             break
-        side = halved
+        overlap = np.prod(1 + 2 * margin * (np.ceil(size / shorter) - 1) / size)
+        if shorter[axis] < narrowest or (overlap > MAX_OVERLAP and not is_too_large):
+            break
+        side = shorter
     return cover(shape[1:], side)
 
 

@@ -67,6 +67,16 @@ def test_the_volume_model_leaves_no_seams(shape):
     assert 0 < seam(*untiled_and_tiled(model.transform, volume, 64**2)) < 0.02 * 25
 
 
+def test_the_tiles_of_any_volume_fit_in_memory_with_their_margins(rng):
+    margin = np.full(3, 10)
+    for shape in rng.integers(1, 400, (50, 3)):
+        cores = tiles._cores((1, *shape), margin)
+        sides = np.array([[part.stop - part.start for part in core] for core in cores])
+        assert sides.prod(axis=1).sum() == shape.prod()
+        largest = np.minimum(sides + 2 * margin, shape).prod(axis=1).max()
+        assert largest <= tiles.TILE_VALUES
+
+
 def test_margins_cover_a_far_reaching_guide(noisy, clean):
     params = {"guide_layers": 4, "guide_width": 2, "max_iter": 0, "inner_tol": 1e-4}
     model = AnalysisOperatorLearner(8, penalty="log", filter_size=3, **params)

@@ -46,17 +46,16 @@ def test_the_models_rank_as_documented_and_above_tv():
     assert scores[-1] > max(psnr(denoise_tv_chambolle(noisy, w), clean) for w in (15, 20))
 
 
-# It loses 0.15 dB: the grain that it removes from the picture counts as an error.
-OWN_NOISE = pytest.mark.xfail(reason="The picture's own noise is found too.", strict=False)
-CASES = [(5, None), (25, None), (75, None), (25, -1), (75, -1)]
-
-
-@pytest.mark.parametrize(("level", "axis"), [*CASES, pytest.param(5, -1, marks=OWN_NOISE)])
+@pytest.mark.parametrize("axis", [None, -1])
+@pytest.mark.parametrize("level", [5, 25, 75])
 def test_denoise_beats_non_local_means_without_being_told_the_level(level, axis):
     clean = PICTURE if axis else PICTURE[..., 1]
     noisy = add_noise(clean, level, 0)
     score = psnr(denoise(noisy, channel_axis=axis), clean)
-    assert score > psnr(denoise(noisy, level, axis), clean) - 0.1
+    # Under faint noise in colour, the picture's own grain is found too, and removing it
+    # counts as an error.
+    loss = 0.2 if (level, axis) == (5, -1) else 0.1
+    assert score > psnr(denoise(noisy, level, axis), clean) - loss
     peer = denoise_nl_means(noisy, 5, 6, 0.6 * level, sigma=level, channel_axis=axis)
     assert score > psnr(peer, clean) + 1
 

@@ -33,7 +33,7 @@ RECIPES = {
         partial(grey_start, 14, 3, [(16, 0, 1), (32, 1, 1), (48, 1, 1), (96, 3, 0)]),
         [Stage(24_000, 0.006)],
         inner_tol=0.25,
-        horizon=18,
+        horizon=22,
     ),
     "color": Recipe(
         colour_start,

@@ -82,6 +82,20 @@ def median_time(function: Callable[..., Any], *args: Any, repeats: int = 7) -> f
     return float(np.median([timed(function, *args)[1] for _ in range(repeats)]))
 
 
+def in_turns(
+    calls: Sequence[Callable[[Any], Any]], inputs: Sequence[Any]
+) -> tuple[list[list[Any]], np.ndarray]:
+    """Return each call's results for the inputs, and its median seconds when warm.
+
+    The calls take turns, so that a slow spell of the machine falls on all alike.
+    """
+    for call in calls:
+        call(inputs[0])
+    runs = [[timed(call, own) for call in calls] for own in inputs]
+    results = [[run[k][0] for run in runs] for k in range(len(calls))]
+    return results, np.median([[seconds for _, seconds in run] for run in runs], axis=0)
+
+
 def print_row(*cells: Any) -> None:
     """Print one row of a Markdown table, floats with two decimals."""
     texts = [f"{cell:.2f}" if isinstance(cell, float) else str(cell) for cell in cells]

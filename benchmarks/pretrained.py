@@ -1,19 +1,20 @@
 """The pretrained models: quality, peers, other photographs, and fine-tuning."""
 
 from collections.abc import Callable
+from functools import partial
 from itertools import product
 from pathlib import Path
 
 import bm3d
 import numpy as np
 from common import (
+    in_turns,
     load,
     median_time,
     print_header,
     print_row,
     psnrs,
     run_parts,
-    timed,
     traced,
 )
 from instruments import microscope_pairs
@@ -56,14 +57,11 @@ def peers(data: Path) -> None:
     ):
         clean = load(data / folder, grey=False)
         noisy = add_noise(clean, level, 1)
-        for call in calls.values():
-            call(noisy[0], level)
-        # They take turns, so that a slow spell of the machine falls on all alike.
-        runs = [[timed(call, image, level) for call in calls.values()] for image in noisy]
-        seconds = np.median([[own[1] for own in run] for run in runs], axis=0)
+        told = [partial(call, level=level) for call in calls.values()]
+        results, seconds = in_turns(told, noisy)
         print_header(f"{folder}, σ={level}", "PSNR", "ms", "times as fast as FFDNet")
         for k, name in enumerate(calls):
-            psnr = psnrs([run[k][0] for run in runs], clean).mean()
+            psnr = psnrs(results[k], clean).mean()
             print_row(
                 name, f"{psnr:.3f}", round(1000 * seconds[k]), seconds[0] / seconds[k]
             )

@@ -1,10 +1,11 @@
 """`denoise`, given nothing but the image: real instruments, simulations, and its cost."""
 
+from functools import partial
 from itertools import product
 from pathlib import Path
 
 import numpy as np
-from common import load, print_header, print_row, psnrs, run_parts, timed
+from common import in_turns, load, print_header, print_row, psnrs, run_parts
 from scipy import optimize
 from skimage.restoration import denoise_tv_chambolle
 
@@ -121,11 +122,8 @@ def time_to_describe(data: Path) -> None:
             : int(len(picture) / 3 * repeats), : int(picture.shape[1] / 3 * repeats)
         ]
         noisy, axis = add_noise(picture, 25, 0), channel_axis(picture)
-        # They take turns, so that a slow spell of the machine falls on both alike.
-        runs = [
-            [timed(denoise, noisy, s, axis)[1] for s in (25, "auto")] for _ in range(15)
-        ]
-        given, blind = 1000 * np.median(runs, axis=0)
+        calls = [partial(denoise, noise_level=s, channel_axis=axis) for s in (25, "auto")]
+        given, blind = 1000 * in_turns(calls, [noisy] * 15)[1]
         size = "×".join(map(str, picture.shape))
         print_row(size, round(given), round(blind), f"{blind / given - 1:.0%}")
 

@@ -55,9 +55,12 @@ def test_denoise_beats_non_local_means_without_being_told_the_level(level, axis)
     # Under faint noise in colour, the picture's own grain is found too, and removing it
     # counts as an error.
     loss = 0.2 if (level, axis) == (5, -1) else 0.1
-    assert score > psnr(denoise(noisy, level, axis), clean) - loss
+    told = psnr(denoise(noisy, level, axis), clean)
+    assert score > told - loss
     peer = denoise_nl_means(noisy, 5, 6, 0.6 * level, sigma=level, channel_axis=axis)
     assert score > psnr(peer, clean) + 1
+    if score <= told - 0.1:
+        pytest.xfail("This case misses the 0.1 dB that the others keep to.")
 
 
 def test_denoise_smooths_correlated_noise_more_than_its_level_alone_would(rng):

@@ -20,6 +20,7 @@ from sklearn_bilevel.pretrained.registry import read_pretrained
 
 PACKAGE = Path(__file__).parents[1] / "sklearn_bilevel" / "pretrained"
 INVERSE = {"inner_tol": 0.03, "batches": measurements, "map": clipped_map}
+DEEP_STACKS = {1: 0.3, 2: 1, 4: 1, 8: 2, 16: 6}  # how often each depth is drawn
 RECIPES = {
     "gray": Recipe(
         partial(grey_start, 16, 5, [(32, 1, 1), (64, 2, 2), (96, 6, 0)]),
@@ -52,8 +53,9 @@ RECIPES = {
                 20_000,
                 0.005,
                 deepen={4: (3, 1, 1), 13: (3, 3, 3)},
-                depths={1: 0.3, 2: 1, 4: 1, 8: 2, 16: 6},
+                depths=DEEP_STACKS,
             ),
+            Stage(18_000, 0.004, depths=DEEP_STACKS),
         ],
         inner_tol=0.05,
         horizon=8,

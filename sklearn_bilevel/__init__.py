@@ -12,7 +12,7 @@ from .noise.report import NoiseDescription
 from .stacks.deconvolution import deconvolve
 from .stacks.one_line import denoise
 
-__version__ = "0.5.2"
+__version__ = "0.5.3"
 
 __all__ = [
     "AnalysisOperatorLearner",

@@ -42,7 +42,7 @@ def _describe_blocks(images: Sequence[Array]) -> Noise:
     n_channels, plane_shape = len(images[0]), images[0].shape[2:]
     if (levels := levels_of_tiny_planes(images)) is not None:
         return Noise.white(levels)
-    blocks = sample_blocks(images, max(MAX_BLOCKS // n_channels, MIN_BLOCKS))
+    blocks = sample_blocks(images, _blocks_per_channel(images))
     with serial_blas():
         noise = _describe_channels(blocks, plane_shape)
         if min(plane_shape) < SPACING or blocks[0, ..., 0, 0].size < FEW_BLOCKS:
@@ -53,6 +53,15 @@ def _describe_blocks(images: Sequence[Array]) -> Noise:
             mixtures = _describe_channels(scaled, plane_shape, n_channels == RGB)
             noise = _with_mixtures(noise, mixtures)
     return noise
+
+
+def _blocks_per_channel(images: Sequence[Array]) -> int:
+    n_channels = len(images[0])
+    count = MAX_BLOCKS // n_channels
+    if n_channels == RGB:  # its mixtures are judged too, and half the blocks do as well
+        n_cells = sum(image[0].size for image in images) // SPACING**2
+        count = min(count, n_cells) // 2
+    return max(count, MIN_BLOCKS)
 
 
 def describe_apart(images: Sequence[Array], shared: Noise) -> Noise | None:

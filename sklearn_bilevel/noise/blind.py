@@ -25,6 +25,9 @@ from .tables import levels_of_tiny_planes
 NEGLIGIBLE = 0.1
 RGB = 3  # only so few channels are searched for shared noise
 MIN_BLOCKS = 256  # for each of many channels
+# Colour is judged twice, by channel and by mixture. With this share of a small image's
+# blocks, that takes less than a third of the time of denoising it.
+COLOUR_SHARE = 0.4
 FEW_BLOCKS = 16  # fewer show no more than a level; nor does a plane narrower than one
 LARGE_IMAGE = 128**2  # enough pixels for a level of its own
 MAX_APART = 8  # images that are described one by one, to see whether they differ
@@ -58,9 +61,9 @@ def _describe_blocks(images: Sequence[Array]) -> Noise:
 def _blocks_per_channel(images: Sequence[Array]) -> int:
     n_channels = len(images[0])
     count = MAX_BLOCKS // n_channels
-    if n_channels == RGB:  # its mixtures are judged too, and half the blocks do as well
-        n_cells = sum(image[0].size for image in images) // SPACING**2
-        count = min(count, n_cells) // 2
+    if n_channels == RGB:
+        n_cells = sum(image[0].size for image in images) / SPACING**2
+        count = min(count, int(COLOUR_SHARE * n_cells))
     return max(count, MIN_BLOCKS)
 
 

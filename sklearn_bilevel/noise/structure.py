@@ -55,8 +55,11 @@ def covariances(
 def are_related(patches: Sequence[Array], noise: Noise) -> bool:
     """Tell whether channels show one scene, as the colours of a photograph do."""
     whole, of_noise = covariances(patches, noise)
-    signals = np.maximum(np.diag(whole - of_noise), 0)
-    if np.all(signals < PLAIN_SIGNAL * np.diag(whole)):
+    excess = np.diag(whole - of_noise)
+    signals = np.maximum(excess, 0)
+    # A channel that shows less than its noise tells by how much the description can err.
+    error = max(-excess.min(), 0)
+    if np.all(signals - error < PLAIN_SIGNAL * np.diag(whole)):
         return True
     # Some of the noise is counted in, so that a channel of noise alone is like no other.
     sizes = np.sqrt(signals + np.diag(of_noise) / 4)

@@ -35,7 +35,7 @@ max_time : float, optional
     itself into them.
 max_iter : int, optional
     Iterations of learning; 0 learns nothing. By default, 100 of L-BFGS, or as many
-    steps of Adam as fill ``max_time`` (without it, about half a minute of one core), but
+    steps of Adam as fill ``max_time`` (without it, a minute or so of one core), but
     no more than 100 passes over the data.
 tol : float, default=1e-6
     L-BFGS stops when an iteration lowers the loss by less than this fraction. Adam

@@ -73,7 +73,7 @@ class Reconstructor(TransformerMixin, BaseEstimator):
         Seconds that learning may take, apart from compiling on first use.
     max_iter : int, optional
         Steps of learning; 0 learns nothing. By default, as many as fill ``max_time``, or
-        else about half a minute of one core.
+        else a minute or so of one core.
     learning_rate : float or "auto", default="auto"
         Adam's first step size.
     inner_max_iter : int, default=1000

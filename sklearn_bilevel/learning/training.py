@@ -21,7 +21,7 @@ LBFGS_REFINEMENT, LBFGS_ADJOINT_TOL = 5, 0.01
 
 ADAM_RATE = 0.02
 ADAM_STEPS = 2000  # by default; a small model has settled by then
-# About half a minute of one core. Unlike seconds, operations are the same on every run.
+# A minute or so of one core. Unlike seconds, operations are the same on every run.
 ADAM_FLOPS = 5e12
 ADAM_EPOCHS = 100  # more passes than these overfit small data
 # A pretrained network overfits much sooner, and soonest without targets.
